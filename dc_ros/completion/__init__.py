@@ -1,0 +1,1 @@
+"""Sparse depth and an image in; dense depth, sigma and trust out."""

@@ -1,0 +1,63 @@
+"""From the band of cells back to pixels, and which of them to trust."""
+
+import numpy as np
+
+from dc_ros.completion.returns import minmod
+from dc_ros.geometry.jit import kernel
+
+F = np.float32
+UNSUPPORTED_SIGMA = F(1)  # relative, outside the band
+RETURN_SIGMA = F(0.01)
+NEARER = F(0.9)
+
+
+@kernel
+def upsample(
+    inverse: np.ndarray, relative: np.ndarray, trusted: np.ndarray, cell: int, top: int, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Depth, sigma and trust for each pixel.
+
+    Each cell is a small plane with limited slopes, so ground stays flat and an edge stays a step.
+    """
+    rows, columns = inverse.shape
+    depth, sigma = np.empty((height, width), F), np.empty((height, width), F)
+    trust = np.zeros((height, width), np.bool_)
+    level, slope, spread, kept = np.empty(width, F), np.empty(width, F), np.empty(width, F), np.empty(width, np.bool_)
+    parent = (np.arange(width) // cell).astype(np.uint32)
+    aside = ((np.arange(width) + 0.5) / cell - 0.5 - parent).astype(F)
+    across, down = np.zeros(columns, F), np.zeros(columns, F)
+    spread_from = -1
+    for v in range(height):
+        y = min(max(v // cell - top, 0), rows - 1)
+        if y != spread_from:
+            spread_from = y
+            own, above, below = inverse[y], inverse[max(y - 1, 0)], inverse[min(y + 1, rows - 1)]
+            for x in range(columns):
+                down[x] = minmod(own[x] - above[x], below[x] - own[x])
+            for x in range(columns - 2):
+                across[x + 1] = minmod(own[x + 1] - own[x], own[x + 2] - own[x + 1])
+            for u in range(width):
+                x = parent[u]
+                level[u], slope[u] = own[x] + across[x] * aside[u], down[x]
+                spread[u], kept[u] = relative[y, x], trusted[y, x]
+        inside = y == v // cell - top
+        lower, least = F((v % cell + 0.5) / cell - 0.5), F(0) if inside else UNSUPPORTED_SIGMA
+        for u in range(width):
+            depth[v, u] = F(1) / max(level[u] + slope[u] * lower, F(0.5) * level[u])
+            sigma[v, u] = depth[v, u] * max(spread[u], least)
+        if inside:
+            for u in range(width):
+                trust[v, u] = kept[u]
+    return depth, sigma, trust
+
+
+@kernel
+def keep_near_returns(
+    sparse: np.ndarray, where: np.ndarray, depth: np.ndarray, sigma: np.ndarray, trusted: np.ndarray
+) -> None:
+    """A return in front of the estimate was measured, so it stands: no wire or pole is smoothed away."""
+    for pixel in where:
+        measured, estimate = sparse.flat[pixel], depth.flat[pixel]
+        if measured < (NEARER if trusted.flat[pixel] else F(1.02)) * estimate:
+            depth.flat[pixel], trusted.flat[pixel] = measured, True
+            sigma.flat[pixel] = max(RETURN_SIGMA * measured, min(sigma.flat[pixel], estimate - measured))

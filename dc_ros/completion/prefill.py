@@ -1,0 +1,185 @@
+"""The pre-fill: a reference depth for every cell, and the network's input. Training uses it too.
+
+A cell is a square of pixels about 0.15 degrees wide, whatever the camera. Only the band of rows
+that has returns is filled. No feature holds an absolute depth, so the scene's scale cannot matter.
+"""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+
+from dc_ros.completion import returns as r
+from dc_ros.geometry.jit import inline, kernel
+
+# Features 0 to 8 are candidate depths, as log ratios to the reference.
+QUADRANTS, FROM_ABOVE, FROM_BELOW, NEAR, FAR, WIDE, CANDIDATES = 0, 4, 5, 6, 7, 8, 9
+DISTANCES, HIT, ELEVATION, RGB, COLOUR_GAPS, FEATURES = 9, 13, 14, 15, 18, 24
+
+CELLS_PER_RADIAN = 400  # at most
+MOST_CELLS = 400_000
+F = np.float32
+
+
+class Grid(NamedTuple):
+    features: torch.Tensor  # bfloat16 [4 * FEATURES, rows / 2, columns / 2], as pixel_unshuffle lays them out
+    reference: np.ndarray  # [rows, columns] metres: the returns interpolated in inverse depth
+    supported: np.ndarray  # [rows, columns] whether a return is within reach, given the ring spacing
+    camera: np.ndarray  # focal length and principal point, in cells of the band
+    cell: int  # pixels to a cell's side
+    top: int  # the band's first row of cells
+    where: np.ndarray  # flat indices of the pixels with a return
+
+
+def cell_size(K: np.ndarray, height: int, width: int) -> int:
+    by_angle = min(math.ceil(K[0, 0] / CELLS_PER_RADIAN), min(height, width) // 48)
+    return max(1, by_angle, math.ceil(math.sqrt(height * width / MOST_CELLS)), math.ceil(max(height, width) / 1300))
+
+
+def prefill(rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, least_rows: int = 16, least_columns: int = 16) -> Grid:
+    """`sparse` is contiguous float32; anything in it but a positive, finite depth is no return."""
+    where = r.find(sparse)
+    if not len(where):
+        raise ValueError("the sparse depth has no return: no pixel holds a positive, finite depth")
+    height, width = sparse.shape
+    cell = cell_size(K, height, width)
+    rows, columns = max(_round_up(height / cell, 8), least_rows), max(_round_up(width / cell, 8), least_columns)
+    small = (max(width // cell, 1), max(height // cell, 1))
+    image = cv2.resize(rgb[: small[1] * cell, : small[0] * cell], small, interpolation=cv2.INTER_AREA)
+    table, keys = r.survey(sparse, where, image, cell, rows, columns)
+
+    margin = int(table["spacing"].mean()) + 2
+    first, last = max(int(table["y"][0]) - margin, 0), min(int(table["y"][-1]) + 2 * margin, rows)
+    band = min(max(_round_up(last - first, 8), least_rows), rows)
+    top = min(first, rows - band)
+    camera = np.array([K[1, 1], K[0, 2] + 0.5, K[1, 2] + 0.5], F) / F(cell) - np.array([0, 0.5, 0.5 + top], F)
+    features, reference, supported = _fill(table, keys, image, top, band, camera)
+    return Grid(torch.from_numpy(features).view(torch.bfloat16), reference, supported, camera, cell, top, where)
+
+
+def _round_up(value: float, multiple: int) -> int:
+    return math.ceil(value / multiple) * multiple
+
+
+@kernel
+def _fill(
+    table: np.ndarray, keys: np.ndarray, image: np.ndarray, top: int, rows: int, camera: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Row by row: one scalar loop gathers from the table, and all that follows is vectorised."""
+    width = keys.shape[2]
+    features = np.empty((4 * FEATURES, rows // 2, width // 2), np.int16)
+    reference, supported = np.empty((rows, width), F), np.empty((rows, width), np.bool_)
+    row, offsets = np.empty((FEATURES, width), F), np.empty((8, width), F)
+    colours = np.empty((7, width), np.int32)
+    for y in range(rows):
+        _gather(table, keys, r.U(top + y), row, offsets, colours, supported[y])
+        for x in range(width):
+            colours[6, x] = r.colour_at(image, x, top + y)
+        _interpolate(row, offsets, reference[y])
+        _describe(row, offsets, colours, reference[y])
+        row[ELEVATION] = 2 * (y - camera[2]) / camera[0]
+        for channel in range(FEATURES):
+            first = 4 * channel + 2 * (y % 2)
+            _store_bfloat16(row[channel].view(np.int32), features[first, y // 2], features[first + 1, y // 2])
+    return features, reference, supported
+
+
+@kernel
+def _gather(
+    table: np.ndarray,
+    keys: np.ndarray,
+    y: np.uint32,
+    row: np.ndarray,
+    offsets: np.ndarray,
+    colours: np.ndarray,
+    supported: np.ndarray,
+) -> None:
+    """The candidates as inverse depths, and where and of what colour their sources are."""
+    for x in range(keys.shape[2]):
+        above, below = min(keys[0, y, x], keys[1, y, x]), min(keys[2, y, x], keys[3, y, x])
+        nearest = min(above, below)
+        spacing = table[r.source(nearest)].spacing
+        reach = F(1.5) * spacing + F(3) if max(above, below) < r.NONE else F(0.5) * spacing + F(2)
+        supported[x] = F(nearest >> r.INDEX_BITS) <= reach
+
+        # An empty quadrant borrows from its neighbour.
+        above, below = (above if above < r.NONE else below), (below if below < r.NONE else above)
+        near, far, wide, near_colour, far_colour = F(0), F(np.inf), F(0), 0, 0
+        for quadrant in range(4):
+            key = keys[quadrant, y, x]
+            entry = table[r.source(key if key < r.NONE else above if quadrant < r.DOWN_LEFT else below)]
+            row[quadrant, x], colours[quadrant, x] = entry.inverse, entry.colour
+            offsets[quadrant, x], offsets[4 + quadrant, x] = entry.x - F(x), entry.y - F(y)
+            near_colour += (entry.near > near) * (entry.near_colour - near_colour)
+            far_colour += (entry.far < far) * (entry.far_colour - far_colour)
+            near, far, wide = max(near, entry.near), min(far, entry.far), max(wide, entry.wide)
+        row[NEAR, x], row[FAR, x], row[WIDE, x] = near, far, wide
+        colours[4, x], colours[5, x] = near_colour, far_colour
+        upper, lower = table[r.source(above)], table[r.source(below)]
+        row[FROM_ABOVE, x] = _continued(upper.inverse, upper.slope_up * (F(y) - upper.y))
+        row[FROM_BELOW, x] = _continued(lower.inverse, lower.slope_down * (F(y) - lower.y))
+
+
+@inline
+def _continued(inverse: float, change: float) -> float:
+    return min(max(inverse + change, F(0.2) * inverse), F(3) * inverse)
+
+
+@inline
+def _share(start: float, end: float) -> float:
+    """How far zero lies from `start` to `end`."""
+    return min(max(-start / (end - start), F(0)), F(1)) if end - start > F(1e-3) else F(0.5)
+
+
+@kernel
+def _interpolate(row: np.ndarray, offsets: np.ndarray, inverse: np.ndarray) -> None:
+    """Along the pair above, along the pair below, then between them: exact on a plane."""
+    for x in range(len(inverse)):
+        s, t = _share(offsets[0, x], offsets[1, x]), _share(offsets[2, x], offsets[3, x])
+        upper, lower = row[0, x] + s * (row[1, x] - row[0, x]), row[2, x] + t * (row[3, x] - row[2, x])
+        up = offsets[4, x] + s * (offsets[5, x] - offsets[4, x])
+        down = offsets[6, x] + t * (offsets[7, x] - offsets[6, x])
+        inverse[x] = upper + _share(up, down) * (lower - upper)
+
+
+@inline
+def _log(value: float) -> float:
+    """Good to 1e-4, and unlike libm's it vectorises."""
+    bits = F(value).view(np.int32)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
+    mantissa = np.int32(bits - (exponent << 23)).view(F)
+    z = (mantissa - F(1)) / (mantissa + F(1))
+    return F(exponent) * F(0.6931472) + z * (F(2) + F(0.6755) * z * z)
+
+
+@kernel
+def _describe(row: np.ndarray, offsets: np.ndarray, colours: np.ndarray, reference: np.ndarray) -> None:
+    """Turn the gathered row into features, and `reference` from inverse depth into depth."""
+    width = len(reference)
+    for candidate in range(CANDIDATES):
+        for x in range(width):
+            row[candidate, x] = _log(reference[x] / row[candidate, x])
+    for x in range(width):
+        reference[x] = F(1) / reference[x]
+        row[HIT, x] = F(offsets[0, x] == 0) * F(offsets[4, x] == 0)
+    for side, (first, second) in enumerate(((4, 5), (6, 7), (0, 2), (1, 3))):  # up, down, left, right
+        for x in range(width):
+            distance = abs(offsets[first, x] + offsets[second, x])
+            row[DISTANCES + side, x] = F(2) * distance / (distance + F(16))
+    for channel in range(3):
+        for x in range(width):
+            row[RGB + channel, x] = F(np.int32(colours[6, x] >> 8 * channel & 255)) * F(2 / 255) - F(1)
+    for source in range(6):
+        for x in range(width):
+            gap = F(0)
+            for shift in (0, 8, 16):
+                gap += abs(F(np.int32(colours[source, x] >> shift & 255)) - F(np.int32(colours[6, x] >> shift & 255)))
+            row[COLOUR_GAPS + source, x] = F(2) * gap / (gap + F(100))
+
+
+@kernel
+def _store_bfloat16(bits: np.ndarray, even: np.ndarray, odd: np.ndarray) -> None:
+    for x in range(len(even)):
+        even[x], odd[x] = (bits[2 * x] + 0x8000) >> 16, (bits[2 * x + 1] + 0x8000) >> 16

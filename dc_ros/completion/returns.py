@@ -1,0 +1,159 @@
+"""The returns on a grid of cells: which lie around each cell, and what each knows of its neighbours.
+
+A cell's neighbours are the nearest return in each of its four quadrants. That needs no notion of
+rings, so it serves rosettes and scattered points too.
+"""
+
+import numpy as np
+
+from dc_ros.geometry.jit import inline, kernel
+
+UP_LEFT, UP_RIGHT, DOWN_LEFT, DOWN_RIGHT = range(4)
+
+# A key is distance << INDEX_BITS | index, so that the least key is the nearest return.
+INDEX_BITS = 19
+INDEX = (1 << INDEX_BITS) - 1
+ROW_STEP, COLUMN_STEP = 1 << INDEX_BITS, 2 << INDEX_BITS  # columns cost double: prefer the next ring
+NONE = 4000 << INDEX_BITS
+
+F, U = np.float32, np.uint32  # unsigned indices spare numba its test for negative ones
+
+# Depths are inverse, which is linear across a plane. Slopes are per row, and `spacing` is in rows.
+RETURN = np.dtype(
+    [(name, F) for name in ("x", "y", "offset", "inverse", "slope_up", "slope_down", "spacing", "near", "far", "wide")]
+    + [(name, np.int32) for name in ("colour", "near_colour", "far_colour")]
+)
+BRIGHTEN = np.round(255 * np.sqrt(np.arange(256) / 255)).astype(np.int32)  # detail in shadows counts too
+
+
+@kernel
+def find(sparse: np.ndarray) -> np.ndarray:
+    """Flat indices of the pixels that hold a return."""
+    flat = sparse.reshape(-1)
+    where, count = np.empty(len(flat) + 1, U), 0
+    for i in range(len(flat)):
+        where[U(count)] = i
+        count += (flat[i] > F(1e-12)) & (flat[i] < F(1e12))
+    return where[:count].copy()
+
+
+@inline
+def colour_at(image: np.ndarray, x: int, y: int) -> int:
+    v, u = U(min(y, image.shape[0] - 1)), U(min(x, image.shape[1] - 1))
+    return BRIGHTEN[image[v, u, 0]] | BRIGHTEN[image[v, u, 1]] << 8 | BRIGHTEN[image[v, u, 2]] << 16
+
+
+@inline
+def source(key: int) -> np.uint32:
+    return U(key & INDEX)
+
+
+@inline
+def minmod(a: float, b: float) -> float:
+    """The gentler of two slopes, or none if they disagree: exact on a plane, flat beside a step."""
+    return min(max(a, min(b, F(0))), max(b, F(0)))
+
+
+@kernel
+def survey(
+    sparse: np.ndarray, where: np.ndarray, image: np.ndarray, cell: int, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The table of returns, one a cell at most, and the keys [quadrant, row, column] of every cell."""
+    table = np.zeros(min(len(where), height * width), RETURN)
+    own = np.full((height, width), NONE, np.int32)
+    count, v, stride, per_pixel = 0, 0, sparse.shape[1], 1 / cell
+    for pixel in where:
+        while pixel >= (v + 1) * stride:
+            v += 1
+        u = pixel - v * stride
+        y, x = U((v + 0.5) * per_pixel), U((u + 0.5) * per_pixel)
+        if own[y, x] == NONE:
+            own[y, x] = count
+            count += 1
+        entry, inverse = table[U(own[y, x])], F(1) / sparse[U(v), U(u)]
+        if inverse > entry.inverse:
+            entry.x, entry.y, entry.inverse, entry.colour = x, y, inverse, colour_at(image, int(x), int(y))
+            entry.offset = (v + 0.5) * per_pixel - 0.5 - y
+    table, keys = table[:count], _quadrant_keys(own)
+    _slopes(table, keys)
+    _envelopes(table, keys)
+    return table, keys
+
+
+@kernel
+def _quadrant_keys(own: np.ndarray) -> np.ndarray:
+    height, width = own.shape
+    keys = np.empty((4, height, width), np.int32)
+    for y in range(height):
+        left = right = NONE
+        for x in range(width):
+            back = U(width - 1 - x)
+            left, right = min(own[y, x], left + COLUMN_STEP), min(own[y, back], right + COLUMN_STEP)
+            keys[UP_LEFT, y, x] = keys[DOWN_LEFT, y, x] = left
+            keys[UP_RIGHT, y, back] = keys[DOWN_RIGHT, y, back] = right
+    for quadrant in range(4):
+        for step in range(1, height):
+            y, before = (step, step - 1) if quadrant < DOWN_LEFT else (height - 1 - step, height - step)
+            row, previous = keys[quadrant, y], keys[quadrant, before]
+            for x in range(width):
+                row[x] = min(row[x], np.int32(previous[x] + ROW_STEP))
+    return keys
+
+
+@kernel
+def _slopes(table: np.ndarray, keys: np.ndarray) -> None:
+    """Each return's slopes and ring spacing. Then its depth is moved to the centre of its cell."""
+    height = keys.shape[1]
+    counts = np.zeros(height + 1, np.int32)
+    for i in range(len(table)):
+        own, gap = table[i], F(height)
+        for step in (-1, 1):
+            row, x = U(min(max(int(own.y) + step, 0), height - 1)), U(own.x)
+            a, b = keys[U(step + 1), row, x], keys[U(step + 2), row, x]
+            left, right = table[source(a if a < NONE else i)], table[source(b if b < NONE else i)]
+            # The return most nearly straight above or below is on the next ring, not on this one.
+            lean_left = (own.x - left.x + F(0.01)) / abs(left.y - own.y)
+            lean_right = (right.x - own.x + F(0.01)) / abs(right.y - own.y)
+            other, found = table[source(a if lean_left <= lean_right else b)], min(lean_left, lean_right) < F(2.5)
+            rows = other.y - own.y
+            slope = (other.inverse - own.inverse) / (rows + other.offset - own.offset) if found else F(0)
+            own.slope_up, own.slope_down = (slope if step < 0 else own.slope_up), slope
+            gap = min(gap, abs(rows)) if found else gap
+        own.spacing = gap if gap < height else F(0)
+        counts[U(own.spacing)] += 1
+    # A lone return must not claim the void around it, nor a crowded one deny the gap beside it.
+    counts[0] = 0 if counts[0] < len(table) // 2 else counts[0]
+    usual = F(max(np.searchsorted(np.cumsum(counts), counts.sum() / 2), 1))
+    for i in range(len(table)):
+        own = table[i]
+        own.spacing = min(max(own.spacing, usual), F(4) * usual)
+        own.inverse -= own.offset * minmod(own.slope_up, own.slope_down)
+
+
+@kernel
+def _envelopes(table: np.ndarray, keys: np.ndarray) -> None:
+    """The nearest and farthest of each return's neighbours, and the nearest of theirs."""
+    height, width = keys.shape[1:]
+    around = np.empty((len(table), 8), U)
+    # Depth in the high bits and colour in the low: one min or max finds both, with no branch.
+    ranks = np.empty(len(table), np.int64)
+    for i in range(len(table)):
+        ranks[i] = np.int64(F(table[i].inverse).view(np.int32)) << 32 | table[i].colour
+    for i in range(len(table)):
+        own = table[i]
+        x, y, aside = int(own.x), int(own.y), int(own.spacing / 2) + 1
+        near = far = ranks[i]
+        for quadrant in range(4):
+            row = min(max(y + (-1 if quadrant < DOWN_LEFT else 1), 0), height - 1)
+            column = min(max(x + (aside if quadrant % 2 else -aside), 0), width - 1)
+            a, b = keys[quadrant, U(row), U(x)], keys[quadrant, U(y), U(column)]
+            j, k = source(a if a < NONE else i), source(b if b < NONE else i)
+            around[i, quadrant], around[i, 4 + quadrant] = j, k
+            near, far = max(near, ranks[j], ranks[k]), min(far, ranks[j], ranks[k])
+        own.near, own.near_colour = np.int32(near >> 32).view(F), near & 0xFFFFFF
+        own.far, own.far_colour = np.int32(far >> 32).view(F), far & 0xFFFFFF
+    for i in range(len(table)):
+        wide = table[i].near
+        for k in range(8):
+            wide = max(wide, table[around[i, k]].near)
+        table[i].wide = wide

@@ -1,0 +1,1 @@
+"""Data sets, bags and the simulator."""

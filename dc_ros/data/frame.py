@@ -1,0 +1,14 @@
+"""One view, as every data set and the simulator give it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Frame(NamedTuple):
+    rgb: np.ndarray
+    sparse: np.ndarray  # metres, 0 where there is no return
+    K: np.ndarray
+    truth: np.ndarray | None = None  # metres, 0 where unknown
+    lidar_origin: np.ndarray | None = None
+    name: str = ""

@@ -1,0 +1,1 @@
+"""A ray-cast world of boxes, ellipsoids and cylinders, seen by a camera and a LiDAR. World z is up."""

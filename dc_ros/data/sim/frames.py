@@ -1,0 +1,81 @@
+"""Training frames: a random scene, seen by a random camera and several random LiDARs."""
+
+from collections.abc import Iterator
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from dc_ros.data.frame import Frame
+from dc_ros.data.sim import lidar, places, sensor, shading
+from dc_ros.data.sim.materials import log_uniform
+from dc_ros.data.sim.raycast import World
+from dc_ros.geometry.projection import project
+from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
+
+SHAPE = (320, 768)
+
+
+def random_frames(rng: Generator, scans: int = 4) -> Iterator[Frame]:
+    """Up to `scans` frames of one view. Truth is infinite for the sky and past the LiDAR's reach."""
+    world = World(places.random_scene(rng))
+    world_from_body, K = _random_camera(world, rng)
+    world_from_camera = world_from_body @ BODY_FROM_OPTICAL
+    night = rng.random() < 0.08
+    radiance, depth = shading.render(world, world_from_camera, K, SHAPE, shading.random_light(world, rng, night), rng)
+    photo = sensor.photograph(radiance, rng, night)
+    half_view = np.degrees(np.arctan((SHAPE[1] / 2 + abs(K[0, 2] - SHAPE[1] / 2)) / K[0, 0]))
+    for _ in range(scans):
+        reach = rng.uniform(70, 120)
+        origin = None
+        if rng.random() < (0.4 if world.indoors else 0.04):
+            sparse = _scattered(depth, rng, reach)
+        else:
+            world_from_lidar = world_from_body @ _random_mount(world_from_body[2, 3], rng)
+            points = lidar.noisy_scan(world, world_from_lidar, lidar.random_beams(rng, half_view + 6), rng, reach)
+            error = from_euler((0, 0, 0), *rng.normal(0, rng.choice([1e-4, 4e-4, 1.5e-3], p=[0.6, 0.3, 0.1]), 3))
+            camera_from_lidar = invert(world_from_camera) @ world_from_lidar @ error
+            sparse, origin = project(apply(camera_from_lidar, points), K, SHAPE), camera_from_lidar[:3, 3]
+        if np.count_nonzero(sparse) >= 20:
+            truth = np.where(depth < reach, depth, np.inf).astype(np.float32)
+            yield Frame(_misregistered(photo, rng), sparse, K, truth, origin if rng.random() < 0.4 else None)
+
+
+def _random_camera(world: World, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    if world.indoors:
+        height, pitch, focal = rng.uniform(0.3, 1.8), rng.uniform(-0.05, 0.45), rng.uniform(400, 800)
+    else:
+        height = rng.uniform(1.4, 2) if rng.random() < 0.75 else log_uniform(rng, 0.35, 2.5)
+        pitch, focal = rng.normal(0, 0.025), rng.uniform(620, 800) if rng.random() < 0.7 else rng.uniform(380, 800)
+    roll = rng.normal(0, 0.015 if rng.random() < 0.85 else 0.15)
+    yaw = rng.normal(0, 0.15 if rng.random() < 0.7 else 0.6)
+    # The view is a window on a wider image, so the principal point is off its centre.
+    centre = SHAPE[1] * rng.uniform(0.2, 0.8), SHAPE[0] * rng.uniform(0.15, 0.5)
+    K = np.array([[focal, 0, centre[0]], [0, focal, centre[1]], [0, 0, 1]])
+    return from_euler((0, 0, height), roll, pitch, yaw), K
+
+
+def _random_mount(height: float, rng: Generator) -> np.ndarray:
+    kind = rng.random()
+    if kind < 0.55:  # above and behind the camera, as on most vehicles
+        offset = rng.normal((-0.3, 0, 0.12), (0.15, 0.08, 0.08))
+    else:
+        direction = rng.normal(size=3)
+        offset = direction / np.linalg.norm(direction) * rng.uniform(0, 0.25 if kind < 0.8 else 1.05)
+    offset[2] = max(offset[2], 0.2 - height)
+    return from_euler(offset, *rng.normal(0, 0.012 if rng.random() < 0.85 else 0.1, 3))
+
+
+def _scattered(depth: np.ndarray, rng: Generator, reach_m: float) -> np.ndarray:
+    chosen = rng.choice(depth.size, int(log_uniform(rng, 120, 1500)))
+    sparse = np.zeros_like(depth)
+    sparse.flat[chosen] = depth.flat[chosen] * rng.normal(1, 0.008 * rng.random(), len(chosen))
+    return np.where(sparse < reach_m, sparse, 0)
+
+
+def _misregistered(photo: np.ndarray, rng: Generator) -> np.ndarray:
+    """The image a pixel or two off, as calibration and timing leave it, or now and then black."""
+    if rng.random() < 0.05:
+        return np.zeros_like(photo)
+    shift = np.hstack([np.eye(2), rng.normal(0, rng.choice([0.3, 1, 2], p=[0.4, 0.45, 0.15]), (2, 1))])
+    return cv2.warpAffine(photo, shift, SHAPE[::-1], borderMode=cv2.BORDER_REPLICATE)

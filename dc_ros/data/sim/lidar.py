@@ -1,0 +1,95 @@
+"""Scan patterns, and the faults of real LiDARs. The LiDAR's frame has x forward and z up."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from dc_ros.data.sim.materials import log_uniform
+from dc_ros.data.sim.raycast import World
+from dc_ros.data.sim.scene import ECHO
+
+
+class Beams(NamedTuple):
+    azimuth: np.ndarray
+    elevation: np.ndarray
+    ring: np.ndarray
+
+    def directions(self) -> np.ndarray:
+        flat = np.cos(self.elevation)
+        return np.stack([flat * np.cos(self.azimuth), flat * np.sin(self.azimuth), np.sin(self.elevation)], axis=-1)
+
+
+def rings(elevations_deg: np.ndarray, step_deg: float, half_view_deg: float = 180) -> Beams:
+    """A spinning LiDAR, ring by ring, turning clockwise seen from above."""
+    azimuths = np.arange(half_view_deg, -half_view_deg, -step_deg)
+    ring, column = np.indices((len(elevations_deg), len(azimuths))).reshape(2, -1)
+    return Beams(np.radians(azimuths[column]), np.radians(elevations_deg[ring]), ring)
+
+
+def rosette(rng: Generator, count: int, half_view_deg: float) -> Beams:
+    """Two counter-rotating prisms, as in Livox's sensors."""
+    phase = np.arange(count) * rng.uniform(0.006, 0.02)
+    tip = (np.exp(1j * phase) + np.exp(-1j * phase * rng.uniform(0.55, 0.8))) * np.radians(half_view_deg) / 2
+    return Beams(tip.real, tip.imag * rng.uniform(0.4, 1), np.zeros(count, int))
+
+
+def random_beams(rng: Generator, half_view_deg: float) -> Beams:
+    kind = rng.random()
+    if kind < 0.08:
+        return rosette(rng, int(log_uniform(rng, 3000, 24000)), rng.uniform(20, 45))
+    if kind < 0.55:  # an automotive LiDAR that looks down, whole or with rings left out
+        elevations = rng.uniform(1.5, 5) - np.arange(64) * rng.uniform(0.33, 0.48)
+        every = rng.choice([1, 2, 4, 8, 16], p=[0.34, 0.08, 0.3, 0.25, 0.03])
+        elevations = elevations[rng.integers(every) :: every]
+    elif kind < 0.65:  # dense at the horizon
+        spread = np.linspace(-1, 0.8, rng.choice([32, 40, 64, 128]))
+        elevations = 6 * spread + 19 * spread**5 - 1
+    else:
+        count = rng.choice([1, 2, 4, 8, 16, 32, 64, 128], p=[0.04, 0.02, 0.05, 0.1, 0.35, 0.24, 0.12, 0.08])
+        gap = min(log_uniform(rng, 25, 60) / count, rng.uniform(1.5, 4))
+        elevations = (np.arange(count) - (count - 1) / 2) * gap - rng.uniform(0, 0.25) * count * gap
+    elevations = elevations + rng.normal(0, 0.04 * rng.integers(2), len(elevations))
+    step = rng.uniform(0.15, 0.21) if kind < 0.45 else log_uniform(rng, 0.12, 0.6)
+    beams = rings(elevations, step, half_view_deg)
+    stagger = np.radians(step) * rng.random(len(elevations)) * (rng.random() < 0.8)
+    return beams._replace(azimuth=beams.azimuth + stagger[beams.ring])
+
+
+def scan(world: World, world_from_lidar: np.ndarray, beams: Beams, reach_m: float = 120) -> np.ndarray:
+    """The exact points, NaN where nothing is in reach. `world_from_lidar` is one pose or one a beam."""
+    directions = beams.directions()
+    turned = np.einsum("...ij,...j->...i", world_from_lidar[..., :3, :3], directions)
+    distance, solid = world.cast(world_from_lidar[..., :3, 3], turned, reach_m)
+    return directions * np.where(solid >= 0, distance, np.nan)[:, None]
+
+
+def noisy_scan(world: World, world_from_lidar: np.ndarray, beams: Beams, rng: Generator, reach_m: float) -> np.ndarray:
+    """The points that come back, with wide beams, motion, ring biases, noise and losses."""
+    count, per_ring = len(beams.ring), (3, beams.ring.max() + 1)
+    faults = rng.choice([0, 0.5, 1, 1.5], p=[0.1, 0.3, 0.4, 0.2])
+    tilt, turn, bias = faults * rng.normal(size=per_ring)[:, beams.ring]
+    aimed = Beams(beams.azimuth + 6e-4 * turn, beams.elevation + 3e-4 * tilt, beams.ring)
+    directions = aimed.directions() @ world_from_lidar[:3, :3].T
+    drift = faults * rng.normal(0, (0.08, 0.02, 0.003))  # motion that compensation left, per radian swept
+    origins = world_from_lidar[:3, 3] + beams.azimuth[:, None] * drift
+    distance, solid = world.cast(origins, directions, reach_m)
+
+    # A beam has width, so beside an edge the nearer surface may answer.
+    rim = world.cast(origins, directions + faults * rng.normal(0, 1e-3, (count, 3)) * (1, 1, 0.5), reach_m)
+    nearer = rim.distance < 0.85 * distance
+    distance, solid = np.where(nearer, rim.distance, distance), np.where(nearer, rim.solid, solid)
+
+    echo = world.solids[solid, ECHO]
+    lost = (rng.random(count) > np.abs(echo)) & (faults > 0)
+    through = np.flatnonzero(lost & (echo < 0) & (solid >= 0) & (rng.random(count) < 0.4))
+    behind = distance[through, None] + 0.05
+    beyond = world.cast(origins[through] + behind * directions[through], directions[through], reach_m)
+    distance[through], lost[through] = behind[:, 0] + beyond.distance, False
+
+    # Far ground is met at a grazing angle and fades first.
+    on_ground = origins[:, 2] + distance * directions[:, 2] < 0.05
+    fading = np.where(on_ground, rng.uniform(0.45, 1.2), 1.1) * reach_m * rng.uniform(0.75, 1, count)
+    lost |= (distance > np.minimum(fading, reach_m)) | (rng.random(count) < 0.25 * faults * rng.random() ** 3)
+    noise = (0.012 * bias + rng.normal(0, 0.012 * faults, count)) * (0.5 if world.indoors else 1)
+    return (beams.directions() * (distance + noise)[:, None])[~lost]

@@ -1,0 +1,184 @@
+"""What the camera would see with a perfect sensor: linear radiance and true depth."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from dc_ros.data.sim import scene as s
+from dc_ros.data.sim import textures
+from dc_ros.data.sim.materials import log_uniform
+from dc_ros.data.sim.raycast import Triple, World, into_solid, noise
+from dc_ros.geometry.jit import inline, kernel
+from dc_ros.geometry.projection import unproject
+
+
+class Light(NamedTuple):
+    position: np.ndarray  # of the sun or lamp
+    direct: np.ndarray  # RGB
+    ambient: np.ndarray
+    sky: np.ndarray
+    reach_m: float  # where a lamp has fallen to half
+    haze_m: float
+
+
+def random_light(world: World, rng: Generator, night: bool = False) -> Light:
+    warm = 1 + rng.uniform(0, 0.2) * np.array([1, 0, -1])
+    if night:
+        lamp = rng.uniform((-1, -2, 0.6), (6, 2, min(world.ceiling_m - 0.2, 5)))
+        return Light(lamp, 2 * warm, log_uniform(rng, 0.005, 0.05) / warm, np.full(3, 0.003), 7, 1e4)
+    if world.indoors:
+        lamp = np.array([rng.uniform(-2, 3), rng.uniform(-1, 1), world.ceiling_m - 0.3])
+        return Light(lamp, rng.uniform(0.2, 2) * warm, np.full(3, 0.5), np.full(3, 0.7), 3 * world.ceiling_m, 1e4)
+    azimuth, elevation = rng.uniform(0, 2 * np.pi), rng.uniform(0.25, 1.2)
+    sun = 1e4 * np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)])
+    direct = log_uniform(rng, 1, 5) if rng.random() < 0.75 else 0.1
+    sky = log_uniform(rng, 0.6, 2.5) * (1 - rng.random() * np.array([0.65, 0.35, 0]))
+    return Light(sun, direct * warm, 0.4 / warm, sky, 1e9, log_uniform(rng, 300, 5000))
+
+
+def render(
+    world: World, world_from_camera: np.ndarray, K: np.ndarray, shape: tuple[int, int], light: Light, rng: Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Radiance, and depth with infinity for the sky."""
+    height, width = shape
+    v, u = np.ogrid[:height, :width]
+    rays = unproject(u, v, np.ones(1), K).astype(np.float32) @ world_from_camera[:3, :3].T.astype(np.float32)
+    origin = world_from_camera[:3, 3].astype(np.float32)
+    depth, solid = world.cast(origin, rays)
+    points = origin + rays * np.minimum(depth, 1000)[..., None]
+    normal, albedo, gloss = _surfaces(world.solids, textures.atlas(), solid, points, rays, depth / np.float32(K[0, 0]))
+
+    # Shadows and ambient occlusion are soft, so a quarter and a sixteenth of the pixels will do.
+    starts = points[::2, ::2] + 0.02 * normal[::2, ::2]
+    to_light = light.position.astype(np.float32) - starts
+    distance = np.linalg.norm(to_light, axis=-1)
+    lit = world.cast(starts, to_light / distance[..., None], 60).distance > distance.clip(max=60)
+    scatter = rng.normal(0, 0.5, starts[::2, ::2].shape) + normal[::4, ::4]
+    unblocked = world.cast(starts[::2, ::2], scatter, 0.6 if world.indoors else 2.5).solid < 0
+    sun = cv2.resize(lit.astype(np.float32), (width, height))
+    sky = cv2.resize(cv2.GaussianBlur(unblocked.astype(np.float32), (0, 0), 1.2), (width, height))
+    radiance = _illuminate(albedo, gloss, normal, points, rays, depth, sun, sky, *light)
+    return radiance, np.where(solid >= 0, depth, np.inf).astype(np.float32)
+
+
+@inline
+def _texel(atlas: np.ndarray, texture: int, u: float, v: float, footprint: float) -> float:
+    level = 0
+    while footprint > 1.5 and level < textures.LEVELS - 1:
+        u, v, footprint, level = u / 2, v / 2, footprint / 2, level + 1
+    wrap, x, y = (textures.SIZE >> level) - 1, int(np.floor(u)), int(np.floor(v))
+    a, b = u - x, v - y
+    x0, x1, y0, y1 = x & wrap, (x + 1) & wrap, y & wrap, (y + 1) & wrap
+    upper = (1 - a) * atlas[texture, level, y0, x0] + a * atlas[texture, level, y0, x1]
+    return (1 - b) * upper + b * ((1 - a) * atlas[texture, level, y1, x0] + a * atlas[texture, level, y1, x1])
+
+
+@inline
+def _face(solids: np.ndarray, i: int, x: float, y: float, z: float) -> tuple[Triple, float, float]:
+    """The normal at a point given from the solid's centre, and surface coordinates in metres."""
+    a, b, c = into_solid(solids, i, x, y, z)
+    along, across, up = a * solids[i, s.HALF], b * solids[i, s.HALF + 1], c * solids[i, s.HALF + 2]
+    gap_a, gap_b = solids[i, s.HALF] - abs(along), solids[i, s.HALF + 1] - abs(across)
+    gap_c = solids[i, s.HALF + 2] - abs(up)
+    u, v = along + across, up
+    if solids[i, s.SHAPE] == s.BOX and gap_c > min(gap_a, gap_b):
+        a, b, c = a * (gap_a < gap_b), b * (gap_a >= gap_b), 0.0
+    elif solids[i, s.SHAPE] == s.BOX or (solids[i, s.SHAPE] == s.CYLINDER and gap_c < 1e-3):
+        a, b, u, v = 0.0, 0.0, along, across
+    elif solids[i, s.SHAPE] == s.CYLINDER:
+        c = 0.0
+    elif solids[i, s.HALF + 2] < 0.3 * solids[i, s.HALF + 1]:
+        u, v = along, across
+    nx = a * solids[i, s.AXES] + b * solids[i, s.AXES + 3] + c * solids[i, s.AXES + 6]
+    ny = a * solids[i, s.AXES + 1] + b * solids[i, s.AXES + 4] + c * solids[i, s.AXES + 7]
+    nz = a * solids[i, s.AXES + 2] + b * solids[i, s.AXES + 5] + c * solids[i, s.AXES + 8]
+    length = np.sqrt(nx * nx + ny * ny + nz * nz) + 1e-12
+    return (nx / length, ny / length, nz / length), u, v
+
+
+@inline
+def _in_pattern(pattern: float, u: float, v: float, blotch: float) -> bool:
+    """Whether the accent colour shows, at coordinates in periods."""
+    a, b = u - np.floor(u), v - np.floor(v)
+    if pattern == s.WINDOWS:
+        return 0.25 < a < 0.72 and 0.3 < b < 0.8
+    if pattern == s.ROAD:
+        line = b < 0.045 and (int(np.floor(v)) % 2 == 0 or u % 3 < 1.2)
+        return line or (noise(int(np.floor(u)), int(np.floor(v)), 1) < 0.04 and b % 0.3 < 0.15)
+    if pattern == s.CHECKS:
+        return (a < 0.5) != (b < 0.5)
+    return (pattern == s.STRIPES and b < 0.35) or (pattern == s.PATCHES and blotch > 0.6)
+
+
+@kernel
+def _surfaces(
+    solids: np.ndarray, atlas: np.ndarray, solid: np.ndarray, points: np.ndarray, rays: np.ndarray, pixel_m: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    normal, albedo, gloss = np.zeros_like(points), np.zeros_like(points), np.zeros_like(pixel_m)
+    for row in range(solid.shape[0]):
+        for column in range(solid.shape[1]):
+            i = solid[row, column]
+            if i < 0:
+                continue
+            x = points[row, column, 0] - solids[i, s.CENTRE]
+            y = points[row, column, 1] - solids[i, s.CENTRE + 1]
+            z = points[row, column, 2] - solids[i, s.CENTRE + 2]
+            (nx, ny, nz), u, v = _face(solids, i, x, y, z)
+            facing = abs(nx * rays[row, column, 0] + ny * rays[row, column, 1] + nz * rays[row, column, 2])
+            footprint = pixel_m[row, column] / np.sqrt(facing + 0.01)
+            grain, period, texture = solids[i, s.GRAIN], solids[i, s.PERIOD], int(solids[i, s.TEXTURE])
+            fine = _texel(atlas, texture, u / grain, v / grain, footprint / grain)
+            coarse = 16 / period
+            blotch = _texel(atlas, texture % textures.NOISES, u * coarse, v * coarse, max(footprint * coarse, 2.0))
+            shade = np.exp(solids[i, s.CONTRAST] * (fine + 0.4 * blotch))
+            if solids[i, s.LEAF] > 0:
+                leaf = solids[i, s.LEAF]
+                chance = noise(int(z / leaf + 4096), int(x / leaf + 4096), int(y / leaf + 4096))
+                shade *= 0.4 + 1.2 * chance
+                nx, ny, nz = 0.6 * nx, 0.6 * ny + chance - 0.5, 0.6 * nz + 0.4
+            accent = _in_pattern(solids[i, s.PATTERN], u / period, v / period, blotch)
+            for channel in range(3):
+                albedo[row, column, channel] = shade * solids[i, (s.ACCENT if accent else s.COLOUR) + channel]
+            normal[row, column, 0], normal[row, column, 1], normal[row, column, 2] = nx, ny, nz
+            gloss[row, column] = solids[i, s.GLOSS] * (1.0 if blotch > -0.3 else 0.3)
+    return normal, albedo, gloss
+
+
+@kernel
+def _illuminate(
+    albedo: np.ndarray,
+    gloss: np.ndarray,
+    normal: np.ndarray,
+    points: np.ndarray,
+    rays: np.ndarray,
+    depth: np.ndarray,
+    unshadowed: np.ndarray,
+    unblocked: np.ndarray,
+    position: np.ndarray,
+    direct: np.ndarray,
+    ambient: np.ndarray,
+    sky: np.ndarray,
+    reach_m: float,
+    haze_m: float,
+) -> np.ndarray:
+    radiance = np.empty_like(albedo)
+    for v in range(depth.shape[0]):
+        for u in range(depth.shape[1]):
+            square = towards = facing = 0.0
+            for axis in range(3):
+                offset = position[axis] - points[v, u, axis]
+                square += offset * offset
+                towards += offset * normal[v, u, axis]
+                facing -= rays[v, u, axis] * normal[v, u, axis]
+            lamp = max(towards, 0.0) / np.sqrt(square) * unshadowed[v, u] / (1 + square / reach_m**2)
+            around = (0.7 + 0.3 * normal[v, u, 2]) * (0.2 + 0.8 * unblocked[v, u])
+            mirrored_up = rays[v, u, 2] + 2 * facing * normal[v, u, 2]
+            shine = gloss[v, u] * (0.05 + 0.5 * max(1 - facing, 0.0) ** 4) * (1.0 if mirrored_up > 0.12 else 0.15)
+            clear = 0.0 if depth[v, u] > 1e8 else 1 / (1 + depth[v, u] / haze_m)
+            for channel in range(3):
+                surface = albedo[v, u, channel] * (direct[channel] * lamp + ambient[channel] * around)
+                glow = sky[channel] + (sky[2] - sky[channel]) / (1 + 12 * abs(rays[v, u, 2]))
+                radiance[v, u, channel] = clear * (surface + shine * sky[channel]) + (1 - clear) * glow
+    return radiance

@@ -1,0 +1,1 @@
+"""Cameras, transforms, projection and motion compensation."""

@@ -1,0 +1,53 @@
+"""Moving returns to the image's instant, with the LiDAR's velocity taken as constant over a sweep."""
+
+import numpy as np
+
+from dc_ros.geometry.jit import kernel
+from dc_ros.geometry.rigid import invert, rotation_vector
+
+KITTI_SWEEP_S = 0.1031
+BLIND_M = 0.05  # drivers write a missing return as the origin
+
+
+def twist_between(odom_from_first: np.ndarray, odom_from_second: np.ndarray, seconds: float) -> np.ndarray:
+    """Linear then angular velocity, in the moving frame."""
+    step = invert(odom_from_first) @ odom_from_second
+    turn, shift = rotation_vector(step), step[:3, 3]
+    bend = np.cross(turn, shift)
+    return np.concatenate([shift - bend / 2 + np.cross(turn, bend) / 12, turn]) / seconds
+
+
+def kitti_sweep_times(points: np.ndarray) -> np.ndarray:
+    """Seconds from the stamp. KITTI's LiDAR turns clockwise and faces ahead at the stamp."""
+    return np.arctan2(points[:, 1], points[:, 0]) * np.float32(-KITTI_SWEEP_S / (2 * np.pi))
+
+
+def to_camera(
+    points: np.ndarray,
+    camera_from_lidar: np.ndarray,
+    twist: np.ndarray | None = None,
+    after_image_s: np.ndarray | float = 0.0,
+) -> np.ndarray:
+    """Points in the camera's frame at the image's instant; NaN for those that are no return."""
+    seconds = np.empty(len(points), np.float32)
+    seconds[:] = after_image_s
+    velocity = np.zeros(6, np.float32) if twist is None else twist.astype(np.float32)
+    return _move(np.require(points, np.float32, "CW"), seconds, velocity, camera_from_lidar.astype(np.float32, "C"))
+
+
+@kernel
+def _move(points: np.ndarray, seconds: np.ndarray, twist: np.ndarray, pose: np.ndarray) -> np.ndarray:
+    moved = np.empty_like(points)
+    vx, vy, vz, wx, wy, wz = twist
+    for i in range(len(points)):
+        x, y, z, t = points[i, 0], points[i, 1], points[i, 2], seconds[i]
+        if x * x + y * y + z * z < BLIND_M**2:
+            x = np.float32(np.nan)
+        # The twist's exponential, to the third order in time.
+        dx, dy, dz = t * (vx + wy * z - wz * y), t * (vy + wz * x - wx * z), t * (vz + wx * y - wy * x)
+        for share in (np.float32(1 / 2), np.float32(1 / 3), np.float32(0)):
+            x, y, z, s = x + dx, y + dy, z + dz, t * share
+            dx, dy, dz = s * (wy * dz - wz * dy), s * (wz * dx - wx * dz), s * (wx * dy - wy * dx)
+        for axis in range(3):
+            moved[i, axis] = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z + pose[axis, 3]
+    return moved

@@ -1,0 +1,50 @@
+"""Between points in a camera's frame and depth images. Pixel centres are integers."""
+
+import numpy as np
+
+from dc_ros.geometry.jit import kernel
+
+NEAREST_M = 0.01
+FARTHEST_M = 10_000.0
+
+
+def project(points: np.ndarray, K: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A float32 image of the nearest point's depth in each pixel, and 0 where there is none."""
+    sparse = np.zeros(shape[:2], np.float32)
+    _z_buffer(np.ascontiguousarray(points, np.float32), np.ascontiguousarray(K, np.float64), sparse)
+    return sparse
+
+
+@kernel
+def _z_buffer(points: np.ndarray, K: np.ndarray, sparse: np.ndarray) -> None:
+    height, width = sparse.shape
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        if not NEAREST_M < z < FARTHEST_M:
+            continue
+        u = (K[0, 0] * x + K[0, 1] * y) / z + K[0, 2] + 0.5
+        v = K[1, 1] * y / z + K[1, 2] + 0.5
+        if 0 <= u < width and 0 <= v < height:
+            held = sparse[int(v), int(u)]
+            if held == 0 or z < held:
+                sparse[int(v), int(u)] = z
+
+
+def unproject(u: np.ndarray, v: np.ndarray, depth: np.ndarray, K: np.ndarray) -> np.ndarray:
+    y = (v - K[1, 2]) / K[1, 1]
+    x = (u - K[0, 2] - K[0, 1] * y) / K[0, 0]
+    return np.stack(np.broadcast_arrays(x * depth, y * depth, depth), axis=-1)
+
+
+def points_of(depth: np.ndarray, K: np.ndarray) -> np.ndarray:
+    """The points of all pixels with a depth, row by row."""
+    v, u = np.nonzero(depth > 0)
+    return unproject(u, v, depth[v, u], K)
+
+
+def resized_intrinsics(K: np.ndarray, scale_x: float, scale_y: float) -> np.ndarray:
+    return np.array([[scale_x, 0, (scale_x - 1) / 2], [0, scale_y, (scale_y - 1) / 2], [0, 0, 1]]) @ K
+
+
+def cropped_intrinsics(K: np.ndarray, left: float, top: float) -> np.ndarray:
+    return K - np.array([[0, 0, left], [0, 0, top], [0, 0, 0]])

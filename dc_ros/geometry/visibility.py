@@ -1,0 +1,90 @@
+"""Which returns the camera cannot see.
+
+Returns that are neighbours as the LiDAR sees them, and at like depth, span a solid patch. A return
+is hidden when the camera sees such a patch well in front of it. Patches are drawn at their farthest
+corner, so ground at a grazing angle never hides itself.
+"""
+
+import numpy as np
+
+from dc_ros.geometry.jit import inline, kernel
+
+BINS_PER_RADIAN = 300
+WIDEST_RING_GAP = 24  # bins: 4.5 degrees
+WIDEST_STEP = 4  # bins between neighbours on one ring
+SAME_SURFACE = 0.88  # least ratio of depths within a patch
+IN_FRONT = 0.88  # greatest ratio of a patch's depth to that of a return which it hides
+
+
+def without_hidden(sparse: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray) -> np.ndarray:
+    """A copy of `sparse` without the returns that lie behind a nearer surface."""
+    visible = np.array(sparse, np.float32, order="C")
+    where = np.flatnonzero(visible > 0)
+    if len(where):
+        _erase_hidden(visible, where, np.ascontiguousarray(K, np.float64), np.array(lidar_origin, np.float64))
+    return visible
+
+
+@kernel
+def _erase_hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.ndarray) -> None:
+    count, width = len(where), sparse.shape[1]
+    depth = np.empty(count, np.float32)
+    camera, lidar = np.empty((count, 2), np.int32), np.empty((count, 2), np.int32)
+    for i in range(count):
+        v, u = divmod(where[i], width)
+        z = depth[i] = sparse[v, u]
+        x, y = (u - K[0, 2]) / K[0, 0], (v - K[1, 2]) / K[1, 1]
+        ahead = max(z - origin[2], 1e-3 * z)
+        camera[i, 0], camera[i, 1] = _bin(x), _bin(y)
+        lidar[i, 0], lidar[i, 1] = _bin((x * z - origin[0]) / ahead), _bin((y * z - origin[1]) / ahead)
+    seen = np.full(_fit(lidar, WIDEST_RING_GAP), -1, np.int32)
+    front = np.full(_fit(camera, 1), np.inf, np.float32)
+    for i in range(count):
+        seen[lidar[i, 1], lidar[i, 0]] = i
+    for i in range(count):
+        below = _neighbour(seen, lidar[i, 0], lidar[i, 1], 0, 1, WIDEST_RING_GAP)
+        beside = _neighbour(seen, lidar[i, 0], lidar[i, 1], 1, 0, WIDEST_STEP)
+        if below < 0 or min(depth[i], depth[below]) < SAME_SURFACE * max(depth[i], depth[below]):
+            below = i
+        if beside < 0 or min(depth[i], depth[beside]) < SAME_SURFACE * max(depth[i], depth[beside]):
+            beside = i
+        z = max(depth[i], depth[below], depth[beside])
+        top, bottom = _span(camera[i, 1], camera[below, 1], camera[beside, 1])
+        left, right = _span(camera[i, 0], camera[below, 0], camera[beside, 0])
+        if bottom - top <= 2 * WIDEST_RING_GAP and right - left <= 2 * WIDEST_RING_GAP:
+            for row in range(top, bottom + 1):
+                for column in range(left, right + 1):
+                    front[row, column] = min(front[row, column], z)
+    for i in range(count):
+        if front[camera[i, 1], camera[i, 0]] < IN_FRONT * depth[i]:
+            sparse[divmod(where[i], width)] = 0
+
+
+@inline
+def _bin(tangent: float) -> int:
+    return int((min(max(tangent, -3.0), 3.0) + 3) * BINS_PER_RADIAN)
+
+
+@inline
+def _span(a: int, b: int, c: int) -> tuple[int, int]:
+    return min(a, b, c), max(a, b, c)
+
+
+@kernel
+def _fit(bins: np.ndarray, margin: int) -> tuple[int, int]:
+    """Shift `bins` to start at 1, and give the shape of a grid that holds them with a margin."""
+    bins[:, 0] -= bins[:, 0].min() - 1
+    bins[:, 1] -= bins[:, 1].min() - 1
+    return bins[:, 1].max() + margin + 1, bins[:, 0].max() + margin + 1
+
+
+@inline
+def _neighbour(seen: np.ndarray, x: int, y: int, dx: int, dy: int, reach: int) -> int:
+    """The first return met along (dx, dy) in a lane three bins wide, or -1."""
+    for step in range(1, reach + 1):
+        for side in (0, 1, -1):
+            found = seen[y + step * dy + side * dx, x + step * dx + side * dy]
+            # One step aside from one step on is still this return's own ring or column.
+            if found >= 0 and (step > 1 or side == 0):
+                return found
+    return -1

@@ -1,0 +1,1 @@
+"""Losses, metrics, training, adaptation and the model families."""

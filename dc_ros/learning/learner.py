@@ -1,0 +1,75 @@
+"""One model, its optimiser, and a step of training."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from dc_ros.completion.completer import fastest_precision
+from dc_ros.completion.prefill import COLOUR_GAPS, RGB
+from dc_ros.learning.losses import LOSSES
+from dc_ros.learning.losses.view import View
+from dc_ros.learning.recipe import Recipe
+from dc_ros.learning.samples import Batch
+
+WARM_UP_SHARE = 0.02
+STEPS_BEFORE_CAPTURE = 3
+
+
+class Learner:
+    def __init__(self, model: nn.Module, recipe: Recipe, device: torch.device) -> None:
+        self.model, self.recipe, self.device = model.to(device, memory_format=torch.channels_last), recipe, device  # type: ignore[call-overload]
+        self.losses = {name: LOSSES[name] for name in recipe.losses}
+        self.forward: nn.Module = self.model
+        if torch.distributed.is_available() and torch.distributed.is_initialized():
+            self.forward = nn.parallel.DistributedDataParallel(self.model, find_unused_parameters=True)
+        cuda = device.type == "cuda"
+        groups = [
+            {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
+            {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, torch.zeros((), device=device), (0.9, 0.98), fused=True, capturable=cuda)
+        self._bf16 = cuda or fastest_precision(device) == "bf16"
+        # So small a network waits on kernel launches, unless its whole step is one CUDA graph.
+        self._eager_steps = STEPS_BEFORE_CAPTURE if cuda and self.forward is self.model else math.inf
+        self._graph: tuple[torch.cuda.CUDAGraph, Batch, dict[str, Tensor]] | None = None
+
+    def step(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        """Train on a batch, at `progress` from 0 to 1 through the schedule. Returns each loss."""
+        rate = self.recipe.learning_rate * min(progress / WARM_UP_SHARE + 0.01, 1, (1 - progress) / 0.7 + 0.003)
+        for group in self.optimiser.param_groups:
+            group["lr"].fill_(rate)
+        if self._eager_steps > 0:
+            self._eager_steps -= 1
+            return self._update(batch)
+        if self._graph is None:
+            graph, inputs = torch.cuda.CUDAGraph(), Batch(*(part.clone() for part in batch))
+            with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+                self._graph = graph, inputs, self._update(inputs)
+        graph, inputs, losses = self._graph
+        for held, part in zip(inputs, batch, strict=True):
+            held.copy_(part)
+        graph.replay()
+        return losses
+
+    def view(self, batch: Batch) -> View:
+        features = batch.features if self._bf16 else batch.features.float()
+        if not self.recipe.images:
+            features = features.clone()
+            features[:, 4 * RGB : 4 * COLOUR_GAPS], features[:, 4 * COLOUR_GAPS :] = -1, 0
+        with torch.autocast(self.device.type, torch.bfloat16, self._bf16, cache_enabled=False):
+            log_ratio, sigma, extras = self.forward(features, batch.reference, batch.camera)
+        depth = batch.reference * log_ratio.float().clamp(-5, 5).exp()
+        image = functional.pixel_shuffle(features[:, 4 * RGB : 4 * COLOUR_GAPS], 2).float() / 2 + 0.5
+        return View(depth, batch.truth, image, batch.camera, sigma, extras or {})
+
+    def _update(self, batch: Batch) -> dict[str, Tensor]:
+        self.optimiser.zero_grad()
+        view = self.view(batch)
+        losses = {name: loss(view) for name, loss in self.losses.items()}
+        total = torch.stack([self.recipe.losses[name] * value for name, value in losses.items()]).sum()
+        total.backward()
+        nn.utils.clip_grad_norm_(self.model.parameters(), 0.5)
+        self.optimiser.step()
+        return {name: value.detach() for name, value in losses.items()}

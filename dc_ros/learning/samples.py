@@ -1,0 +1,60 @@
+"""Frames as the network trains on them: pre-filled, on the grid of cells, and cropped."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dc_ros.completion.prefill import Grid, prefill
+from dc_ros.data.frame import Frame
+from dc_ros.geometry.visibility import without_hidden
+
+
+class Batch(NamedTuple):
+    """Maps are [batch, 1, rows, columns]. Depths are in units of the frame's median return."""
+
+    features: Tensor
+    reference: Tensor
+    camera: Tensor  # [batch, 3]: focal length and principal point, in cells
+    truth: Tensor  # 0 where unknown, infinite where there is no surface in reach
+
+    def select(self, index: Tensor | slice) -> "Batch":
+        return Batch(*(part[index] for part in self))
+
+
+def join(batches: Iterable[Batch]) -> Batch:
+    return Batch(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
+
+
+def crops(frame: Frame, count: int, size: Sequence[int], rng: np.random.Generator) -> list[Batch]:
+    assert frame.truth is not None
+    sparse = frame.sparse if frame.lidar_origin is None else without_hidden(frame.sparse, frame.K, frame.lidar_origin)
+    grid = prefill(frame.rgb, sparse, frame.K, *size)
+    unit = np.median(sparse.flat[grid.where])
+    truth = _truth_in_cells(frame.truth, grid, rng)
+    # Above the LiDAR's view nothing can be known. A little of it teaches sigma; more would swamp the loss.
+    truth[~np.logical_or.accumulate(grid.supported) & (rng.random(truth.shape, np.float32) > 0.05)] = 0
+    maps = torch.from_numpy(np.stack([grid.reference, truth]) / unit)
+    (rows, columns), samples = size, []
+    for _ in range(count):
+        y, x = (int(rng.integers((whole - part) // 2 + 1)) for whole, part in zip(truth.shape, size, strict=True))
+        reference, target = maps[:, None, None, 2 * y : 2 * y + rows, 2 * x : 2 * x + columns]
+        camera = torch.from_numpy(grid.camera - np.array([[0, 2 * x, 2 * y]], np.float32))
+        samples.append(Batch(grid.features[None, :, y : y + rows // 2, x : x + columns // 2], reference, camera, target))
+    return samples
+
+
+def _truth_in_cells(truth: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.ndarray:
+    """The harmonic mean of a cell's known pixels or, where they straddle an edge, the nearest or farthest."""
+    (rows, columns), cell = grid.reference.shape, grid.cell
+    band = torch.from_numpy(truth[grid.top * cell : (grid.top + rows) * cell])
+    band = functional.pad(band, (0, columns * cell - band.shape[1], 0, rows * cell - len(band)))
+    pixels = functional.pixel_unshuffle(band[None], cell)
+    known = pixels > 0
+    near, far = pixels.where(known, torch.inf).amin(0), pixels.amax(0)
+    mean = known.sum(0) / pixels.reciprocal().where(known, 0).sum(0)
+    either = near.where(torch.from_numpy(rng.random((rows, columns), np.float32) < 0.5), far)
+    return mean.where(far < 1.1 * near, either).where(known.any(0), 0).numpy()

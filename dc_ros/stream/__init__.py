@@ -1,0 +1,1 @@
+"""Messages in, messages out, with no rclpy: the path that the node and the offline commands share."""

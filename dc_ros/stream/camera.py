@@ -1,0 +1,101 @@
+"""Reading a CameraInfo: right by default or refused, never guessed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dc_ros.geometry.calibration import Calibration
+from dc_ros.geometry.lens import Lens, Rectifier
+from dc_ros.geometry.projection import cropped_intrinsics, resized_intrinsics
+from dc_ros.stream.fault import FaultError
+from dc_ros.stream.settings import Settings
+
+
+class Camera(NamedTuple):
+    rectify: Rectifier
+    shift: np.ndarray  # added to a point in the outputs' frame, gives it in this camera's; zero but for stereo
+    kitti: bool
+    description: str
+
+
+def read_camera(info: Calibration, size: tuple[int, int], topic: str, settings: Settings, kitti: bool = False) -> Camera:
+    """`size` is the image's width and height. `kitti` says that `info` came from KITTI's files."""
+    K, R, P = np.reshape(info.K, (3, 3)), np.reshape(info.R, (3, 3)), np.reshape(info.P, (3, 4))
+    has_K, has_P = _is_pinhole(K), _is_pinhole(P[:, :3])
+    if not (has_K or has_P) or not np.isfinite([*info.D, *info.K, *info.R, *info.P]).all():
+        raise FaultError(
+            "uncalibrated",
+            "the camera is uncalibrated: its CameraInfo has no usable K or P. Calibrate it, or set camera.calibration",
+        )
+    sensor_is_kitti = _is_kitti(info, size)
+    if not sensor_is_kitti:
+        _check_size(info, size)
+    kitti = kitti or sensor_is_kitti
+    rectified, reason = _is_rectified(topic, settings, kitti, has_K)
+
+    P = P if has_P else np.c_[K, np.zeros(3)]
+    baseline = "tf" if kitti and settings.camera_baseline == "auto" else settings.camera_baseline
+    shift = np.linalg.solve(P[:, :3], P[:, 3])
+    if baseline == "auto" and np.abs(shift).max() > 1e-4:
+        raise FaultError(
+            "baseline",
+            f"CameraInfo's P holds a baseline of {np.linalg.norm(shift):.3f} m, and cannot say whether TF holds it too. "
+            "Set camera.baseline to tf if the image's frame is this camera's own, "
+            "or to projection if it is that of the pair's first camera",
+        )
+    R = R if np.allclose(R @ R.T, np.eye(3), atol=1e-3) else np.eye(3)  # often left as zeros
+    # The outputs must lie in the image's frame, so a stereo rotation that leads out of it is undone or never made.
+    if rectified:
+        rotation = R.T if baseline == "auto" else np.eye(3)
+    else:
+        rotation = R if baseline == "projection" else np.eye(3)
+    pinhole = _as_delivered(P[:, :3], info)
+    try:
+        lens = Lens(pinhole) if rectified else Lens(_as_delivered(K, info), info.model or "plumb_bob", info.D)
+    except ValueError as error:
+        raise FaultError("lens", f"{error}. Correct the CameraInfo, or use the rectified image") from error
+    rectify = Rectifier(lens, size, pinhole, rotation, settings.camera_scale)
+    reading = "rectified" if rectified else f"raw, {lens.model}" if lens.distorts else "raw, with no distortion"
+    description = f"{size[0]}x{size[1]} read as {reading} ({reason}); focal length {pinhole[0, 0]:.1f} px"
+    if baseline != "auto":
+        description += f"; the baseline is in {'TF' if baseline == 'tf' else 'P'}"
+    return Camera(rectify, shift if baseline == "projection" else np.zeros(3), kitti, description)
+
+
+def _is_pinhole(K: np.ndarray) -> bool:
+    return bool(2 < K[0, 0] < 1e6 and 2 < K[1, 1] < 1e6 and K[1, 0] == 0 and K[2].tolist() == [0, 0, 1])
+
+
+def _is_kitti(info: Calibration, size: tuple[int, int]) -> bool:
+    """K and D of KITTI's 1392x512 sensors, on any of its days, beside an image of the rectified size."""
+    fx, _, cx, _, _, cy = info.K[:6]
+    sensor = 880 < fx < 1010 and 670 < cx < 720 and 205 < cy < 275 and bool(info.D) and -0.42 < info.D[0] < -0.32
+    return sensor and 700 < info.P[0] < 730 and 1220 <= size[0] <= 1245 and 368 <= size[1] <= 378
+
+
+def _check_size(info: Calibration, size: tuple[int, int]) -> None:
+    width, height = info.roi[2:] if all(info.roi[2:]) else (info.width, info.height)
+    expected = width // info.binning[0], height // info.binning[1]
+    if (width or height) and expected != size:
+        raise FaultError(
+            "camera_size",
+            f"the image is {size[0]}x{size[1]}, but CameraInfo describes {expected[0]}x{expected[1]}. "
+            "A crop and a resize look alike, so give the CameraInfo its binning or ROI, or calibrate at this size",
+        )
+
+
+def _is_rectified(topic: str, settings: Settings, kitti: bool, has_K: bool) -> tuple[bool, str]:
+    if not has_K:
+        return True, "CameraInfo has P alone"
+    if settings.camera_image != "auto":
+        return settings.camera_image == "rectified", "camera.image says so"
+    if kitti:
+        return True, "the calibration is KITTI's"
+    # The camera's namespace may hold the letters by chance, as in /direction_cam.
+    words = topic.lower().replace("/", "_").split("_")
+    named = any("rect" in word and not any(part in word for part in ("unrect", "direct", "correct")) for word in words)
+    return named, f"{topic} is {'' if named else 'not '}named *rect*"
+
+
+def _as_delivered(K: np.ndarray, info: Calibration) -> np.ndarray:
+    return resized_intrinsics(cropped_intrinsics(K, *info.roi[:2]), 1 / info.binning[0], 1 / info.binning[1])

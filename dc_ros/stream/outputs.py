@@ -1,0 +1,94 @@
+"""A result as messages. Each is made only when asked for."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from dc_ros.geometry.calibration import Calibration, flat
+from dc_ros.geometry.rigid import invert
+from dc_ros.stream import messages, pictures, thinning
+from dc_ros.stream.messages import Message, frame_name, stamp_ns
+from dc_ros.stream.pipeline import Result
+
+_XYZ = [("x", "<f4"), ("y", "<f4"), ("z", "<f4")]
+LAYOUTS = {
+    "xyzrgb": np.dtype([*_XYZ, ("rgb", "<f4")]),
+    "xyzirc": np.dtype([*_XYZ, ("intensity", "u1"), ("return_type", "u1"), ("channel", "<u2")]),
+}
+
+
+def _header(result: Result) -> Message:
+    return messages.header(stamp_ns(result.view.job.image), result.view.job.mount.frame)
+
+
+def _depth(result: Result) -> Message:
+    if result.settings.depth_encoding == "32FC1":
+        return messages.image(_header(result), result.depth, "32FC1")
+    millimetres = np.rint(result.depth * 1000)
+    return messages.image(_header(result), np.where(millimetres <= 65535, millimetres, 0).astype("<u2"), "16UC1")
+
+
+def _info(result: Result) -> Message:
+    camera, K = result.view.camera, result.view.K
+    calibration = Calibration.of(camera.rectify.size, K)._replace(P=flat(np.c_[K, K @ camera.shift]))
+    return messages.camera_info(_header(result), calibration)
+
+
+def points(result: Result, pixels: np.ndarray, layout: str) -> np.ndarray:
+    view = result.view
+    rows = thinning.coloured_points(pixels, result.depth, view.rgb, view.K, view.camera.shift, layout == "xyzirc")
+    return rows.reshape(-1).view(LAYOUTS[layout])
+
+
+def _points(result: Result) -> Message:
+    return messages.cloud(_header(result), points(result, thinning.all_pixels(result.depth), result.settings.points_layout))
+
+
+def _obstacles(result: Result) -> Message:
+    settings = result.settings
+    pixels = thinning.thinned_pixels(result.depth, result.view.K, settings.obstacles_voxel, settings.obstacles_range)
+    return messages.cloud(_header(result), points(result, pixels, settings.points_layout))
+
+
+def _sigma(result: Result) -> Message:
+    return messages.image(_header(result), result.completion.sigma, "32FC1")
+
+
+def _sparse(result: Result) -> Message:
+    sparse = result.view.sparse
+    return messages.image(_header(result), np.where(sparse > 0, sparse, np.float32(np.nan)), "32FC1")
+
+
+def _colour(result: Result) -> Message:
+    return messages.image(_header(result), result.view.rgb, "rgb8")
+
+
+def _overlay(result: Result) -> Message:
+    return messages.image(_header(result), pictures.overlay(result.view.rgb, result.view.sparse, result.depth), "rgb8")
+
+
+class Output(NamedTuple):
+    kind: str
+    make: Callable[[Result], Message]
+
+
+# In the order of publishing: what navigation waits for goes first.
+OUTPUTS = {
+    "depth/image_rect": Output(messages.IMAGE, _depth),
+    "depth/camera_info": Output(messages.INFO, _info),
+    "obstacles": Output(messages.CLOUD, _obstacles),
+    "points": Output(messages.CLOUD, _points),
+    "depth/sigma": Output(messages.IMAGE, _sigma),
+    "sparse_depth": Output(messages.IMAGE, _sparse),
+    "color/image_rect": Output(messages.IMAGE, _colour),
+    "color/camera_info": Output(messages.INFO, _info),
+    "overlay": Output(messages.IMAGE, _overlay),
+}
+
+
+def invented_frame(result: Result) -> Message:
+    """The static transform to an optical frame that the rig does not have."""
+    job = result.view.job
+    edge = frame_name(job.cloud.header.frame_id), job.mount.frame, invert(job.mount.camera_from_lidar)
+    return messages.transforms(stamp_ns(job.image), [edge])

@@ -1,0 +1,102 @@
+"""Pairing each cloud with the image nearest in time, as soon as no nearer one can come."""
+
+import statistics
+from collections import deque
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dc_ros.geometry.tree import JUMP_NS
+from dc_ros.stream.messages import stamp_ns
+
+HOLD_S = 1.0  # how far one sensor's messages may trail the other's
+GRACE_S = 0.2  # after a jump in time, for the last messages from before it
+MOST_BYTES, MOST_MESSAGES = 400 << 20, 256  # for each sensor
+
+
+@dataclass
+class _Held:
+    message: Any
+    stamp_ns: int
+    arrival_s: float
+    expiry_s: float
+    passed_s: float | None = None  # for a cloud: when an image from after it was first seen
+
+
+class Pair(NamedTuple):
+    image: Any  # None if no image is near enough
+    cloud: Any
+    arrival_s: float  # of the later of the two
+
+
+class Pairer:
+    """Times in seconds are those of arrival, on any steady clock."""
+
+    def __init__(self, tolerance_s: float, wait_s: float) -> None:
+        self._tolerance_ns, self._wait_s = round(tolerance_s * 1e9), wait_s
+        self._images: list[_Held] = []
+        self._clouds: list[_Held] = []
+        self._overflow: list[_Held] = []
+        self._periods_ns: deque[int] = deque(maxlen=15)
+        self.last_image_ns: int | None = None
+        self.last_cloud_ns: int | None = None
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._clouds)
+
+    def add_image(self, message: Any, now_s: float) -> None:
+        stamp = stamp_ns(message)
+        if self.last_image_ns not in (None, stamp):
+            self._periods_ns.append(abs(stamp - self.last_image_ns))
+        self._hold(self._images, message, self.last_image_ns, now_s)
+        self.last_image_ns = stamp
+        self._images = [image for image in self._images if image.expiry_s > now_s]
+
+    def add_cloud(self, message: Any, now_s: float) -> None:
+        self._overflow += self._hold(self._clouds, message, self.last_cloud_ns, now_s)
+        self.last_cloud_ns = stamp_ns(message)
+
+    def take(self, now_s: float) -> list[Pair]:
+        """The clouds whose fate is settled, in order of arrival."""
+        pairs, self._overflow = [Pair(None, cloud.message, now_s) for cloud in self._overflow], []
+        for cloud in list(self._clouds):
+            images = [image for image in self._images if image.expiry_s > cloud.arrival_s]
+            best = min(reversed(images), key=lambda image: abs(image.stamp_ns - cloud.stamp_ns), default=None)
+            if now_s >= cloud.expiry_s or (best and self._settled(cloud, best, now_s)):
+                self._clouds = [other for other in self._clouds if other is not cloud]
+                if best and abs(best.stamp_ns - cloud.stamp_ns) <= self._tolerance_ns:
+                    pairs.append(Pair(best.message, cloud.message, max(best.arrival_s, cloud.arrival_s)))
+                else:
+                    pairs.append(Pair(None, cloud.message, now_s))
+        return pairs
+
+    def _settled(self, cloud: _Held, best: _Held, now_s: float) -> bool:
+        offset = abs(best.stamp_ns - cloud.stamp_ns)
+        # With one interval seen, a lost image could pass for the period.
+        if offset == 0 or (len(self._periods_ns) > 2 and offset <= 0.45 * min(self._periods_ns)):
+            return True
+        later = [image.stamp_ns for image in self._images if 0 < image.stamp_ns - cloud.stamp_ns < JUMP_NS]
+        if not later:
+            return False
+        before = [image.stamp_ns for image in self._images if image.stamp_ns <= cloud.stamp_ns]
+        if before and len(self._periods_ns) > 2 and min(later) - max(before) < 1.5 * statistics.median_low(self._periods_ns):
+            return True
+        # An image is missing here. It may only be late.
+        cloud.passed_s = now_s if cloud.passed_s is None else cloud.passed_s
+        return now_s >= cloud.passed_s + self._wait_s
+
+    def _hold(self, queue: list[_Held], message: Any, last_ns: int | None, now_s: float) -> list[_Held]:
+        """Returns what had to make room."""
+        stamp = stamp_ns(message)
+        if last_ns is not None and stamp < last_ns - JUMP_NS:
+            # The other sensor may have jumped already, so its newest messages stay.
+            for held in self._images + self._clouds:
+                if held.arrival_s < now_s - GRACE_S:
+                    held.expiry_s = min(held.expiry_s, now_s)
+                elif held.stamp_ns > stamp + JUMP_NS:
+                    held.expiry_s = min(held.expiry_s, now_s + GRACE_S)
+        queue.append(_Held(message, stamp, now_s, now_s + HOLD_S))
+        evicted = []
+        while len(queue) > MOST_MESSAGES or (len(queue) > 2 and sum(len(held.message.data) for held in queue) > MOST_BYTES):
+            evicted.append(queue.pop(0))
+        return evicted

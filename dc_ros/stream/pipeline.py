@@ -1,0 +1,109 @@
+"""A job's one way through: decode, rectify, project, complete, mask."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from dc_ros.completion.completer import Completion, DepthCompleter
+from dc_ros.geometry import motion
+from dc_ros.geometry.projection import project
+from dc_ros.geometry.rigid import rigid
+from dc_ros.stopwatch import Stopwatch
+from dc_ros.stream.camera import Camera, read_camera
+from dc_ros.stream.clouds import decode_points
+from dc_ros.stream.fault import FaultError
+from dc_ros.stream.images import decode_image
+from dc_ros.stream.intake import Job
+from dc_ros.stream.messages import stamp_ns
+from dc_ros.stream.settings import Settings
+
+LEAST_RETURNS = 16
+
+
+class Projected(NamedTuple):
+    job: Job
+    camera: Camera
+    rgb: np.ndarray
+    points: np.ndarray  # the whole cloud in the camera's frame, NaN where there was no return
+    sparse: np.ndarray
+    camera_from_lidar: np.ndarray
+
+    @property
+    def K(self) -> np.ndarray:
+        return self.camera.rectify.K
+
+
+class Result(NamedTuple):
+    view: Projected
+    completion: Completion
+    depth: np.ndarray  # as published: NaN where untrusted or out of range
+    coverage: float
+    settings: Settings
+
+
+class Pipeline:
+    def __init__(self, settings: Settings, image_topic: str, precision: str = "auto") -> None:
+        self.settings, self._image_topic = settings, image_topic
+        self.completer = DepthCompleter(settings.model, settings.device, settings.threads, precision)
+        self.stopwatch = Stopwatch()
+        self._camera: tuple[object, Camera] | None = None
+
+    def __call__(self, job: Job) -> Result:
+        return self.complete(self.project(job))
+
+    def project(self, job: Job) -> Projected:
+        self.stopwatch.start()
+        with _blamed("bad_image"):
+            rgb = decode_image(job.image)
+        with _blamed("bad_cloud"):
+            points = decode_points(job.cloud)
+        self.stopwatch.lap("decode")
+
+        size = rgb.shape[1], rgb.shape[0]
+        if self._camera is None or self._camera[0] != (job.calibration, size):
+            camera = read_camera(job.calibration, size, self._image_topic, self.settings, job.from_kitti_files)
+            self._camera = (job.calibration, size), camera
+        camera = self._camera[1]
+        rgb = camera.rectify(rgb)
+        self.stopwatch.lap("rectify")
+
+        times = job.times_s
+        if times is None and camera.kitti and job.motion.twist is not None:
+            times = motion.kitti_sweep_times(points)
+        after_image_s = (stamp_ns(job.cloud) - stamp_ns(job.image)) / 1e9 + (0 if times is None else times)
+        camera_from_lidar = rigid(np.eye(3), camera.shift) @ job.mount.camera_from_lidar
+        points = motion.to_camera(points, camera_from_lidar, job.motion.twist, after_image_s)
+        sparse = project(points, camera.rectify.K, rgb.shape)
+        if camera.rectify.seen is not None:
+            sparse *= camera.rectify.seen
+        self.stopwatch.lap("project")
+        return Projected(job, camera, rgb, points, sparse, camera_from_lidar)
+
+    def complete(self, view: Projected) -> Result:
+        settings = self.settings  # one reading, as they may change meanwhile
+        if (count := np.count_nonzero(view.sparse > 0)) < LEAST_RETURNS:
+            valid = np.isfinite(view.points[:, 2]).sum()
+            cure = "Check the extrinsics, and that the LiDAR covers the camera's view" if valid else "Check the LiDAR"
+            raise FaultError("no_returns", f"only {count} of the cloud's {valid} returns land in the image. {cure}")
+        self.completer.max_relative_sigma = settings.depth_max_sigma
+        completion = self.completer.complete(view.rgb, view.sparse, view.K, view.camera_from_lidar[:3, 3])
+        kept = completion.trusted & (completion.depth >= settings.depth_min_range)
+        kept &= completion.depth <= settings.depth_max_range
+        if view.camera.rectify.seen is not None:
+            kept &= view.camera.rectify.seen
+        if (count := np.count_nonzero(kept)) < LEAST_RETURNS:
+            text = f"only {count} pixels are trusted and in range. Check depth.min_range and depth.max_range"
+            raise FaultError("nothing_trusted", text)
+        depth = np.where(kept, completion.depth, np.float32(np.nan))
+        self.stopwatch.lap("complete")
+        return Result(view, completion, depth, count / kept.size, settings)
+
+
+@contextmanager
+def _blamed(cause: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise FaultError(cause, str(error)) from error
