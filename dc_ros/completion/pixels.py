@@ -1,5 +1,6 @@
 """From the band of cells back to pixels, and which of them to trust."""
 
+import cv2
 import numpy as np
 
 from dc_ros.completion.returns import minmod
@@ -11,14 +12,29 @@ RETURN_SIGMA = F(0.01)
 NEARER = F(0.9)
 
 
-@kernel
 def upsample(
     inverse: np.ndarray, relative: np.ndarray, trusted: np.ndarray, cell: int, top: int, height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Depth, sigma and trust for each pixel.
 
-    Each cell is a small plane with limited slopes, so ground stays flat and an edge stays a step.
+    A trusted cell is a small plane with limited slopes, so ground stays flat and an edge stays a step.
+    Elsewhere the edge's place is in doubt, and the mean of the depths around is the better estimate.
     """
+    smooth = cv2.resize(1 / inverse, None, fx=cell, fy=cell, interpolation=cv2.INTER_LINEAR)
+    return _upsample(inverse, smooth, relative, trusted, cell, top, height, width)
+
+
+@kernel
+def _upsample(
+    inverse: np.ndarray,
+    smooth: np.ndarray,
+    relative: np.ndarray,
+    trusted: np.ndarray,
+    cell: int,
+    top: int,
+    height: int,
+    width: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rows, columns = inverse.shape
     depth, sigma = np.empty((height, width), F), np.empty((height, width), F)
     trust = np.zeros((height, width), np.bool_)
@@ -42,8 +58,10 @@ def upsample(
                 spread[u], kept[u] = relative[y, x], trusted[y, x]
         inside = y == v // cell - top
         lower, least = F((v % cell + 0.5) / cell - 0.5), F(0) if inside else UNSUPPORTED_SIGMA
+        mean = smooth[min(max(v - top * cell, 0), len(smooth) - 1)]
         for u in range(width):
-            depth[v, u] = F(1) / max(level[u] + slope[u] * lower, F(0.5) * level[u])
+            sharp, soft = F(1) / max(level[u] + slope[u] * lower, F(0.5) * level[u]), mean[u]
+            depth[v, u] = sharp if kept[u] else soft
             sigma[v, u] = depth[v, u] * max(spread[u], least)
         if inside:
             for u in range(width):

@@ -12,3 +12,8 @@ class Frame(NamedTuple):
     truth: np.ndarray | None = None  # metres, 0 where unknown
     lidar_origin: np.ndarray | None = None
     name: str = ""
+    others: dict[str, tuple[np.ndarray, np.ndarray]] | None = None  # temporal, stereo: an image and other_from_camera
+
+    @property
+    def scorable(self) -> bool:
+        return self.truth is not None and bool(self.truth.any() and self.sparse.any())

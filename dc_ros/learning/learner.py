@@ -8,8 +8,9 @@ from torch.nn import functional
 
 from dc_ros.completion.completer import fastest_precision
 from dc_ros.completion.prefill import COLOUR_GAPS, RGB
-from dc_ros.learning.losses import LOSSES
+from dc_ros.learning import losses as registry
 from dc_ros.learning.losses.view import View
+from dc_ros.learning.muon import Muon
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch
 
@@ -20,17 +21,20 @@ STEPS_BEFORE_CAPTURE = 3
 class Learner:
     def __init__(self, model: nn.Module, recipe: Recipe, device: torch.device) -> None:
         self.model, self.recipe, self.device = model.to(device, memory_format=torch.channels_last), recipe, device  # type: ignore[call-overload]
-        self.losses = {name: LOSSES[name] for name in recipe.losses}
+        self.losses = {name: registry.build(name) for name in recipe.losses}
+        self._trained = nn.ModuleList([model, *(loss for loss in self.losses.values() if isinstance(loss, nn.Module))])
+        self._trained.to(device).train()
         self.forward: nn.Module = self.model
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             self.forward = nn.parallel.DistributedDataParallel(self.model, find_unused_parameters=True)
         cuda = device.type == "cuda"
-        groups = [
-            {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": recipe.weight_decay},
-            {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0},
-        ]
-        self.optimiser = torch.optim.AdamW(groups, torch.zeros((), device=device), (0.9, 0.98), fused=True, capturable=cuda)
         self._bf16 = cuda or fastest_precision(device) == "bf16"
+        rate = torch.zeros((), device=device)
+        matrices, rest = ([p for p in self._trained.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
+        self.optimisers = [
+            Muon(matrices, rate, recipe.weight_decay, torch.bfloat16 if self._bf16 else torch.float32),
+            torch.optim.AdamW(rest, rate, (0.9, 0.98), weight_decay=0, fused=True, capturable=cuda),
+        ]
         # So small a network waits on kernel launches, unless its whole step is one CUDA graph.
         self._eager_steps = STEPS_BEFORE_CAPTURE if cuda and self.forward is self.model else math.inf
         self._graph: tuple[torch.cuda.CUDAGraph, Batch, dict[str, Tensor]] | None = None
@@ -38,8 +42,8 @@ class Learner:
     def step(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Train on a batch, at `progress` from 0 to 1 through the schedule. Returns each loss."""
         rate = self.recipe.learning_rate * min(progress / WARM_UP_SHARE + 0.01, 1, (1 - progress) / 0.7 + 0.003)
-        for group in self.optimiser.param_groups:
-            group["lr"].fill_(rate)
+        for optimiser in self.optimisers:
+            optimiser.param_groups[0]["lr"].fill_(rate)
         if self._eager_steps > 0:
             self._eager_steps -= 1
             return self._update(batch)
@@ -53,23 +57,33 @@ class Learner:
         graph.replay()
         return losses
 
-    def view(self, batch: Batch) -> View:
+    def state_dict(self) -> list[dict]:
+        return [self._trained.state_dict(), *(optimiser.state_dict()["state"] for optimiser in self.optimisers)]
+
+    def load_state_dict(self, state: list[dict]) -> None:
+        self._trained.load_state_dict(state[0])
+        for optimiser, moments in zip(self.optimisers, state[1:], strict=True):
+            optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
+
+    def view(self, batch: Batch, model: nn.Module) -> View:
         features = batch.features if self._bf16 else batch.features.float()
         if not self.recipe.images:
             features = features.clone()
             features[:, 4 * RGB : 4 * COLOUR_GAPS], features[:, 4 * COLOUR_GAPS :] = -1, 0
         with torch.autocast(self.device.type, torch.bfloat16, self._bf16, cache_enabled=False):
-            log_ratio, sigma, extras = self.forward(features, batch.reference, batch.camera)
+            log_ratio, sigma, extras = model(features, batch.reference, batch.camera)
         depth = batch.reference * log_ratio.float().clamp(-5, 5).exp()
         image = functional.pixel_shuffle(features[:, 4 * RGB : 4 * COLOUR_GAPS], 2).float() / 2 + 0.5
-        return View(depth, batch.truth, image, batch.camera, sigma, extras or {})
+        others = {name: (batch.others[:, i], batch.poses[:, i]) for i, name in enumerate(self.recipe.views)}
+        return View(depth, batch.truth, image, batch.camera, sigma, extras or {}, others)
 
     def _update(self, batch: Batch) -> dict[str, Tensor]:
-        self.optimiser.zero_grad()
-        view = self.view(batch)
+        self._trained.zero_grad()
+        view = self.view(batch, self.forward)
         losses = {name: loss(view) for name, loss in self.losses.items()}
         total = torch.stack([self.recipe.losses[name] * value for name, value in losses.items()]).sum()
         total.backward()
-        nn.utils.clip_grad_norm_(self.model.parameters(), 0.5)
-        self.optimiser.step()
+        nn.utils.clip_grad_norm_(self._trained.parameters(), 0.5)
+        for optimiser in self.optimisers:
+            optimiser.step()
         return {name: value.detach() for name, value in losses.items()}

@@ -29,10 +29,12 @@ class Lots(Dataset):
     def __getitem__(self, index: int) -> Batch:
         rng = np.random.default_rng((self.recipe.seed, self.rank, index))
         made: list[Batch] = []
-        while len(made) < CROPS_PER_LOT:
+        for _ in range(200):
             for frame in self.source(rng):
-                made += crops(frame, CROPS_PER_FRAME, self.recipe.crop, rng)
-        return join(made[:CROPS_PER_LOT])
+                made += crops(frame, CROPS_PER_FRAME, self.recipe.crop, self.recipe.views, rng)
+            if len(made) >= CROPS_PER_LOT:
+                return join(made[:CROPS_PER_LOT])
+        raise ValueError("hardly any frame of this data has both returns and a truth")
 
 
 def batches(

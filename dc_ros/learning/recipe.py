@@ -1,6 +1,10 @@
 """Everything that decides what a training run produces. It is stored with the weights."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+DEPTH_LOSSES = {"log_l1": 1.5, "l1": 0.4, "rmse": 0.6}
 
 
 @dataclass(frozen=True)
@@ -8,11 +12,53 @@ class Recipe:
     steps: int = 4000
     batch: int = 8
     crop: tuple[int, int] = (64, 128)  # rows and columns of cells
-    learning_rate: float = 3e-3
+    learning_rate: float = 5e-3
     weight_decay: float = 0.02
-    reuse: float = 10  # how often a crop is drawn, on average
+    reuse: float = 10.0  # how often a crop is drawn, on average
     pool: int = 2400  # crops
     seed: int = 0
     images: bool = True  # false trains on black images, to measure what the image adds
-    data: str = "simulator"
-    losses: dict[str, float] = field(default_factory=lambda: {"log_l1": 2, "l1": 0.5, "rmse": 0.3, "uncertainty": 0.02})
+    data: str = "sim"
+    points: int = 500  # for data that has no sparse depth of its own
+    losses: dict[str, float] = field(default_factory=lambda: {**DEPTH_LOSSES, "uncertainty": 0.02})
+
+    def __post_init__(self) -> None:
+        for name in ("steps", "batch", "learning_rate", "reuse", "pool", "points"):
+            if not getattr(self, name) > 0:
+                raise ValueError(f"the recipe's {name} is {getattr(self, name)}; it must be above 0")
+        if len(self.crop) != 2 or any(side < 16 or side % 8 for side in self.crop):
+            raise ValueError(f"the recipe's crop is {self.crop}; it must be two multiples of 8, from 16")
+        if not self.losses:
+            raise ValueError("the recipe has no loss")
+
+    @property
+    def views(self) -> tuple[str, ...]:
+        """The other views that its losses look at."""
+        return tuple(view for view in ("temporal", "stereo") if {view, "photometric"} & set(self.losses))
+
+    def updated(self, values: Mapping[str, Any]) -> "Recipe":
+        """Values may be text, as YAML and the command line give them."""
+        defaults, changes = asdict(Recipe()), {}
+        readers: dict[str, Any] = {
+            "crop": lambda sides: tuple(map(_whole, sides)),
+            "losses": lambda losses: {name: float(weight) for name, weight in losses.items()},
+            "images": lambda value: {"true": True, "false": False}[str(value).lower()],
+        }
+        for name, value in values.items():
+            if name not in defaults:
+                raise ValueError(f"a recipe has no '{name}'; it has {', '.join(defaults)}")
+            try:
+                changes[name] = readers.get(name, _whole if type(defaults[name]) is int else type(defaults[name]))(value)
+            except (ValueError, TypeError, AttributeError, KeyError) as error:
+                raise ValueError(f"the recipe's {name} is {value!r}; it must be like {defaults[name]!r}") from error
+        return replace(self, **changes)
+
+
+def _whole(value: Any) -> int:
+    if float(value) % 1:
+        raise ValueError(value)
+    return int(float(value))
+
+
+SHIPPED = Recipe(steps=60_000, batch=48, crop=(96, 128), reuse=12, pool=6000)
+FAMILY = Recipe(steps=6000, losses={**DEPTH_LOSSES, "auxiliary": 0.5})

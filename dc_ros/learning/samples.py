@@ -20,6 +20,8 @@ class Batch(NamedTuple):
     reference: Tensor
     camera: Tensor  # [batch, 3]: focal length and principal point, in cells
     truth: Tensor  # 0 where unknown, infinite where there is no surface in reach
+    others: Tensor  # [batch, views, 3, rows, columns]: the same window of other views' images
+    poses: Tensor  # [batch, views, 3, 4]: other_from_camera, zero where the frame lacks that view
 
     def select(self, index: Tensor | slice) -> "Batch":
         return Batch(*(part[index] for part in self))
@@ -29,7 +31,7 @@ def join(batches: Iterable[Batch]) -> Batch:
     return Batch(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
 
 
-def crops(frame: Frame, count: int, size: Sequence[int], rng: np.random.Generator) -> list[Batch]:
+def crops(frame: Frame, count: int, size: Sequence[int], views: Sequence[str], rng: np.random.Generator) -> list[Batch]:
     assert frame.truth is not None
     sparse = frame.sparse if frame.lidar_origin is None else without_hidden(frame.sparse, frame.K, frame.lidar_origin)
     grid = prefill(frame.rgb, sparse, frame.K, *size)
@@ -38,23 +40,41 @@ def crops(frame: Frame, count: int, size: Sequence[int], rng: np.random.Generato
     # Above the LiDAR's view nothing can be known. A little of it teaches sigma; more would swamp the loss.
     truth[~np.logical_or.accumulate(grid.supported) & (rng.random(truth.shape, np.float32) > 0.05)] = 0
     maps = torch.from_numpy(np.stack([grid.reference, truth]) / unit)
+    others, poses = _other_views(frame, views, grid, unit)
     (rows, columns), samples = size, []
     for _ in range(count):
         y, x = (int(rng.integers((whole - part) // 2 + 1)) for whole, part in zip(truth.shape, size, strict=True))
         reference, target = maps[:, None, None, 2 * y : 2 * y + rows, 2 * x : 2 * x + columns]
         camera = torch.from_numpy(grid.camera - np.array([[0, 2 * x, 2 * y]], np.float32))
-        samples.append(Batch(grid.features[None, :, y : y + rows // 2, x : x + columns // 2], reference, camera, target))
+        features = grid.features[None, :, y : y + rows // 2, x : x + columns // 2]
+        window = others[None, ..., 2 * y : 2 * y + rows, 2 * x : 2 * x + columns]
+        samples.append(Batch(features, reference, camera, target, window, poses[None]))
     return samples
+
+
+def _other_views(frame: Frame, views: Sequence[str], grid: Grid, unit: float) -> tuple[Tensor, Tensor]:
+    images, poses = torch.zeros(len(views), 3, *grid.reference.shape), torch.zeros(len(views), 3, 4)
+    for i, name in enumerate(views):
+        if frame.others and name in frame.others:
+            rgb, other_from_camera = frame.others[name]
+            images[i] = (_pixels_of_cells(rgb.transpose(2, 0, 1).astype(np.float32), grid).mean(1) / 255).sqrt()
+            poses[i] = torch.from_numpy(other_from_camera[:3] / (1, 1, 1, unit))
+    return images, poses
+
+
+def _pixels_of_cells(planes: np.ndarray, grid: Grid) -> Tensor:
+    """[plane, pixel of the cell, row, column]"""
+    (rows, columns), cell = grid.reference.shape, grid.cell
+    band = torch.from_numpy(planes[:, None, grid.top * cell : (grid.top + rows) * cell])
+    band = functional.pad(band, (0, columns * cell - band.shape[3], 0, rows * cell - band.shape[2]))
+    return functional.pixel_unshuffle(band, cell)
 
 
 def _truth_in_cells(truth: np.ndarray, grid: Grid, rng: np.random.Generator) -> np.ndarray:
     """The harmonic mean of a cell's known pixels or, where they straddle an edge, the nearest or farthest."""
-    (rows, columns), cell = grid.reference.shape, grid.cell
-    band = torch.from_numpy(truth[grid.top * cell : (grid.top + rows) * cell])
-    band = functional.pad(band, (0, columns * cell - band.shape[1], 0, rows * cell - len(band)))
-    pixels = functional.pixel_unshuffle(band[None], cell)
+    pixels = _pixels_of_cells(truth[None], grid)[0]
     known = pixels > 0
     near, far = pixels.where(known, torch.inf).amin(0), pixels.amax(0)
     mean = known.sum(0) / pixels.reciprocal().where(known, 0).sum(0)
-    either = near.where(torch.from_numpy(rng.random((rows, columns), np.float32) < 0.5), far)
+    either = near.where(torch.from_numpy(rng.random(near.shape, np.float32) < 0.5), far)
     return mean.where(far < 1.1 * near, either).where(known.any(0), 0).numpy()

@@ -8,11 +8,11 @@ import numpy as np
 
 from dc_ros.stream import messages
 from dc_ros.stream.fault import FaultError
+from dc_ros.stream.settings import Settings
 
 OK, WARN, ERROR = range(3)
 SILENCE_S = 2.0
 WINDOW_S = 3.0
-TYPES = {"image": (messages.IMAGE, messages.COMPRESSED), "points": (messages.CLOUD,), "camera_info": (messages.INFO,)}
 PROFILE_CURE = (
     "its driver publishes best effort, and large messages get lost that way. Start the driver with "
     "FASTRTPS_DEFAULT_PROFILES_FILE set to dc_ros's DDS profile, config/fastdds.xml"
@@ -34,14 +34,16 @@ class Report(NamedTuple):
 
 
 class Health:
-    def __init__(self, topics: Mapping[str, str], now_s: float, needs_info: bool = True) -> None:
+    def __init__(self, topics: Mapping[str, str], now_s: float, settings: Settings) -> None:
         """`topics` names the topic of each role: image, points and camera_info."""
-        self.topics, self._started_s, self._needs_info = topics, now_s, needs_info
+        self.topics, self.started_s, self._needs_info = topics, now_s, not settings.camera_calibration
+        image = messages.COMPRESSED if settings.image_transport == "compressed" else messages.IMAGE
+        self.kinds = {"image": image, "points": messages.CLOUD, "camera_info": messages.INFO}
         self.best_effort: set[str] = set()
         self.drops: Counter[str] = Counter()
         self.faults: dict[str, tuple[float, str]] = {}  # the latest of each cause
         self.frames = 0
-        self._heard: dict[str, deque[tuple[float, int]]] = {role: deque(maxlen=100) for role in TYPES}
+        self._heard: dict[str, deque[tuple[float, int]]] = {role: deque(maxlen=100) for role in self.kinds}
         self._served: deque[Served] = deque(maxlen=100)
 
     def heard(self, role: str, stamp_ns: int, now_s: float) -> None:
@@ -79,7 +81,7 @@ class Health:
 
     def report(self, now_s: float, graph: Mapping[str, Sequence[str]]) -> Report:
         """`graph` gives the types of each topic that has a publisher."""
-        problems = {f"silent_{role}": text for role in TYPES if (text := self._silence(role, now_s, graph))}
+        problems = {f"silent_{role}": text for role in self.kinds if (text := self._silence(role, now_s, graph))}
         for role in sorted(self.best_effort & {"image", "points"}):
             if (lost := self._lost_share(role, now_s)) > 0.1:
                 problems[f"lost_{role}"] = f"{lost:.0%} of {self.topics[role]} is missing: {PROFILE_CURE}"
@@ -105,27 +107,29 @@ class Health:
                 "uncompensated_share": f"{len(missed) / len(recent):.2f}",
             }
         values |= {f"dropped_{cause}": str(count) for cause, count in sorted(self.drops.items())}
-        last_s = self._served[-1].at_s if self._served else self._started_s
+        last_s = self._served[-1].at_s if self._served else self.started_s
         level = ERROR if now_s - last_s > SILENCE_S else WARN if problems or not recent else OK
         return Report(level, problems, values)
 
     def _silence(self, role: str, now_s: float, graph: Mapping[str, Sequence[str]]) -> str | None:
         heard, topic = self._heard[role], self.topics[role]
-        quiet_s = now_s - (heard[-1][0] if heard else self._started_s)
+        quiet_s = now_s - (heard[-1][0] if heard else self.started_s)
         if quiet_s < SILENCE_S or (role == "camera_info" and (heard or not self._needs_info)):
             return None
         text = f"nothing has come on {topic} for {quiet_s:.0f} s"
         if role in self.best_effort and topic in graph:
             return f"{text}: check that the sensor runs. If it does, {PROFILE_CURE}"
-        others = sorted(name for name, kinds in graph.items() if name != topic and set(kinds) & set(TYPES[role]))
-        if topic in graph and set(graph[topic]) & set(TYPES[role]):
-            text += ", though it has a publisher: check its driver"
-        elif topic in graph:
-            text += f": it carries {graph[topic][0]}, not {TYPES[role][0]}. Have its driver publish that"
-        else:
+        kind = self.kinds[role]
+        others = sorted(name for name, kinds in graph.items() if name != topic and kind in kinds)
+        if topic not in graph:
             text += f": it has no publisher. Start the driver, or launch with {role}:=TOPIC"
-        if role == "image" and f"{topic}/compressed" in others:
-            text += ", or set image_transport to compressed"
+        elif kind in graph[topic]:
+            text += ", though it has a publisher: check its driver"
+        else:
+            text += f": it carries {graph[topic][0]}, not {kind}. Have its driver publish that"
+        compressed = sorted(name for name, kinds in graph.items() if messages.COMPRESSED in kinds)
+        if kind == messages.IMAGE and compressed:
+            text += f", or set image_transport to compressed for {', '.join(compressed)}"
         return f"{text}. Other topics of that type: {', '.join(others) or 'none'}"
 
     def _lost_share(self, role: str, now_s: float) -> float:

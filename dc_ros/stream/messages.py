@@ -151,4 +151,8 @@ def plain(value: Any) -> Any:
         for name, item in vars(value).items()
         if name not in ("seq", "__msgtype__") and (len(name) == 1 or not name.isupper())  # constants are capitals
     }
-    return Message(TF if value.__msgtype__ == "tf/msg/tfMessage" else value.__msgtype__, **fields)
+    return Message(ros2_type(value.__msgtype__), **fields)
+
+
+def ros2_type(kind: str) -> str:
+    return TF if kind == "tf/msg/tfMessage" else kind

@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
 class Pipeline:
     def __init__(self, settings: Settings, image_topic: str, precision: str = "auto") -> None:
-        self.settings, self._image_topic = settings, image_topic
+        self.settings, self.image_topic = settings, image_topic
         self.completer = DepthCompleter(settings.model, settings.device, settings.threads, precision)
         self.stopwatch = Stopwatch()
         self._camera: tuple[object, Camera] | None = None
@@ -53,7 +53,7 @@ class Pipeline:
     def __call__(self, job: Job) -> Result:
         return self.complete(self.project(job))
 
-    def project(self, job: Job) -> Projected:
+    def project(self, job: Job, settings: Settings | None = None) -> Projected:
         self.stopwatch.start()
         with _blamed("bad_image"):
             rgb = decode_image(job.image)
@@ -63,7 +63,7 @@ class Pipeline:
 
         size = rgb.shape[1], rgb.shape[0]
         if self._camera is None or self._camera[0] != (job.calibration, size):
-            camera = read_camera(job.calibration, size, self._image_topic, self.settings, job.from_kitti_files)
+            camera = read_camera(job.calibration, size, self.image_topic, settings or self.settings, job.from_kitti_files)
             self._camera = (job.calibration, size), camera
         camera = self._camera[1]
         rgb = camera.rectify(rgb)
@@ -81,8 +81,8 @@ class Pipeline:
         self.stopwatch.lap("project")
         return Projected(job, camera, rgb, points, sparse, camera_from_lidar)
 
-    def complete(self, view: Projected) -> Result:
-        settings = self.settings  # one reading, as they may change meanwhile
+    def complete(self, view: Projected, settings: Settings | None = None) -> Result:
+        settings = settings or self.settings  # one reading, as they may change meanwhile
         if (count := np.count_nonzero(view.sparse > 0)) < LEAST_RETURNS:
             valid = np.isfinite(view.points[:, 2]).sum()
             cure = "Check the extrinsics, and that the LiDAR covers the camera's view" if valid else "Check the LiDAR"

@@ -13,7 +13,6 @@ from dc_ros.geometry.rigid import from_quaternion
 from dc_ros.limits import MAX_RELATIVE_SIGMA
 
 NODE_NAME = "depth_completion"
-ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")
 
 
 class Spec(NamedTuple):
@@ -131,16 +130,19 @@ class Settings:
         self.camera_from_lidar()
 
     def updated(self, values: Mapping[str, Any]) -> "Settings":
-        """With these parameters, by their ROS names."""
+        """With these parameters, by their ROS names. A misspelt name is refused; others may be meant for other nodes."""
         changes = {}
         for name, value in values.items():
-            if name.split(".")[0] in ROS_OWN:
-                continue
-            if name not in SPECS:
-                guess = difflib.get_close_matches(name, SPECS, 1)
-                raise ValueError(f"there is no parameter {name}" + (f"; did you mean {guess[0]}?" if guess else ""))
-            changes[_ATTRIBUTES[name]] = SPECS[name].checked(value)
+            if name in SPECS:
+                changes[_ATTRIBUTES[name]] = SPECS[name].checked(value)
+            elif guess := difflib.get_close_matches(name, SPECS, 1, 0.75):
+                raise ValueError(f"there is no parameter {name}; did you mean {guess[0]}?")
         return replace(self, **changes)
+
+    def changed(self) -> dict[str, Any]:
+        """The parameters that differ from their defaults."""
+        values = {name: getattr(self, attribute) for name, attribute in _ATTRIBUTES.items()}
+        return {name: value for name, value in values.items() if value != SPECS[name].default}
 
     def camera_from_lidar(self) -> np.ndarray | None:
         if not self.lidar_extrinsics:

@@ -1,6 +1,6 @@
 """Training frames: a random scene, seen by a random camera and several random LiDARs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
@@ -13,19 +13,26 @@ from dc_ros.data.sim.raycast import World
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
 
-SHAPE = (320, 768)
+SHAPE, SCANS = (320, 768), 4
 
 
-def random_frames(rng: Generator, scans: int = 4) -> Iterator[Frame]:
-    """Up to `scans` frames of one view. Truth is infinite for the sky and past the LiDAR's reach."""
+def random_frames(rng: Generator, views: Sequence[str] = ()) -> Iterator[Frame]:
+    """A few frames of one view, with the other `views` asked for. Truth is infinite for the sky and past the LiDAR's reach."""
     world = World(places.random_scene(rng))
     world_from_body, K = _random_camera(world, rng)
     world_from_camera = world_from_body @ BODY_FROM_OPTICAL
     night = rng.random() < 0.08
-    radiance, depth = shading.render(world, world_from_camera, K, SHAPE, shading.random_light(world, rng, night), rng)
-    photo = sensor.photograph(radiance, rng, night)
+    light, faults = shading.random_light(world, rng, night), rng.integers(2**32)
+
+    def shoot(pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        radiance, depth = shading.render(world, pose, K, SHAPE, light, rng)
+        return sensor.photograph(radiance, np.random.default_rng(faults), night), depth
+
+    photo, depth = shoot(world_from_camera)
+    moves = {"temporal": from_euler((0, 0, 0.1 if world.indoors else 0.6)), "stereo": from_euler((0.06 if world.indoors else 0.25, 0, 0))}
+    others = {name: (shoot(world_from_camera @ invert(moves[name]))[0], moves[name]) for name in views}
     half_view = np.degrees(np.arctan((SHAPE[1] / 2 + abs(K[0, 2] - SHAPE[1] / 2)) / K[0, 0]))
-    for _ in range(scans):
+    for _ in range(SCANS):
         reach = rng.uniform(70, 120)
         origin = None
         if rng.random() < (0.4 if world.indoors else 0.04):
@@ -38,7 +45,9 @@ def random_frames(rng: Generator, scans: int = 4) -> Iterator[Frame]:
             sparse, origin = project(apply(camera_from_lidar, points), K, SHAPE), camera_from_lidar[:3, 3]
         if np.count_nonzero(sparse) >= 20:
             truth = np.where(depth < reach, depth, np.inf).astype(np.float32)
-            yield Frame(_misregistered(photo, rng), sparse, K, truth, origin if rng.random() < 0.4 else None)
+            if not world.exact:
+                truth = _ragged(truth, rng)
+            yield Frame(_misregistered(photo, rng), sparse, K, truth, origin if rng.random() < 0.4 else None, others=others)
 
 
 def _random_camera(world: World, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -71,6 +80,14 @@ def _scattered(depth: np.ndarray, rng: Generator, reach_m: float) -> np.ndarray:
     sparse = np.zeros_like(depth)
     sparse.flat[chosen] = depth.flat[chosen] * rng.normal(1, 0.008 * rng.random(), len(chosen))
     return np.where(sparse < reach_m, sparse, 0)
+
+
+def _ragged(truth: np.ndarray, rng: Generator) -> np.ndarray:
+    """Edges moved by a pixel or two, as things sway and move between the sensors' instants. Surfaces stay."""
+    shift = cv2.resize(rng.normal(0, (1.5, 1), (6, 14, 2)).astype(np.float32), SHAPE[::-1], interpolation=cv2.INTER_CUBIC)
+    shift += np.indices(SHAPE, np.float32)[::-1].transpose(1, 2, 0)
+    moved = cv2.remap(truth, shift, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return np.where((moved < 0.87 * truth) | (truth < 0.87 * moved), moved, truth)
 
 
 def _misregistered(photo: np.ndarray, rng: Generator) -> np.ndarray:

@@ -152,7 +152,7 @@ def room(rng: Generator) -> Scene:
 
 def clutter(rng: Generator) -> Scene:
     """Plain shapes before a wall, some afloat: cases where no habit of real places helps."""
-    scene, distance, bare = Scene(), log_uniform(rng, 8, 60), rng.random() < 0.5
+    scene, distance, bare = Scene(exact=True), log_uniform(rng, 8, 60), rng.random() < 0.5
 
     def material() -> materials.Material:
         return materials.Material(materials.colour(rng), contrast=0.1 * rng.random()) if bare else anything(rng)

@@ -21,7 +21,7 @@ class World:
     """A finished scene, ready for rays."""
 
     def __init__(self, scene: Scene) -> None:
-        self.indoors, self.ceiling_m = scene.indoors, scene.ceiling_m
+        self.indoors, self.ceiling_m, self.exact = scene.indoors, scene.ceiling_m, scene.exact
         self.solids = np.array(scene.rows, np.float32)
         reach = np.abs(np.linalg.inv(self.solids[:, AXES : AXES + 9].reshape(-1, 3, 3))).sum(axis=2)
         centre = self.solids[:, CENTRE : CENTRE + 3]

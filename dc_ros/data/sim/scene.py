@@ -31,6 +31,7 @@ class Material(NamedTuple):
 class Scene:
     indoors: bool = False
     ceiling_m: float = 3.0
+    exact: bool = False  # nothing sways or moves
     rows: list[tuple[float, ...]] = field(default_factory=list)
 
     def add(

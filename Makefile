@@ -1,0 +1,25 @@
+PYTHON ?= python3
+SOURCE ?= sim
+BIN := .venv/bin
+
+.PHONY: setup demo test lint
+
+setup: .venv/.ready
+
+.venv/.ready: setup.py tools/setup_venv.py
+	$(PYTHON) tools/setup_venv.py
+	touch $@
+
+# Through the environment, so that the shell reads no part of the path.
+demo: export DC_ROS_SOURCE := $(value SOURCE)
+demo: setup
+	$(BIN)/python -m dc_ros demo -- "$$DC_ROS_SOURCE"
+
+test: setup
+	$(BIN)/python -m pytest
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy dc_ros
+unexport SOURCE

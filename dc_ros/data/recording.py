@@ -1,0 +1,48 @@
+"""A recording is anything that yields timed messages: a bag, a KITTI raw drive or a simulated drive."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from dc_ros.stream.messages import Message
+
+
+class Topic(NamedTuple):
+    kind: str
+    messages: int
+
+
+class Record(NamedTuple):
+    topic: str
+    time_ns: int  # when it was recorded
+    message: Message
+
+
+class Recording(Protocol):
+    topics: dict[str, Topic]
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        """The messages of these topics, in order of time."""
+
+
+def open_recording(source: str) -> Recording:
+    # Each reader is imported only when needed: rosbags is an extra, and the simulator loads numba.
+    if source == "sim":
+        from dc_ros.data.sim.drive import SimulatedDrive
+
+        return SimulatedDrive()
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise ValueError(f"{source} does not exist. Give a bag, a KITTI raw drive, or 'sim'")
+    if path.is_file() or (path / "metadata.yaml").exists() or any(path.glob("*.db3")) or any(path.glob("*.mcap")):
+        from dc_ros.data.bags import Bag
+
+        return Bag(path)
+    from dc_ros.data.kitti_raw import KittiDrive
+
+    drives = sorted(folder.parent for depth in range(3) for folder in path.glob("*/" * depth + "velodyne_points"))
+    if len(drives) > 1:
+        raise ValueError(f"{source} holds several drives; give one of {', '.join(map(str, drives))}")
+    if not drives:
+        raise ValueError(f"{source} is neither a bag nor a KITTI raw drive (a folder with velodyne_points)")
+    return KittiDrive(drives[0])

@@ -1,0 +1,109 @@
+"""Fine-tuning on a user's own sweeps, with no ground truth."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+from tqdm import tqdm
+
+from dc_ros.completion.completer import DepthCompleter
+from dc_ros.data.frame import Frame
+from dc_ros.data.sim.frames import random_frames
+from dc_ros.data.sweeps import Sweep
+from dc_ros.learning import metrics
+from dc_ros.learning.learner import Learner
+from dc_ros.learning.pool import batches
+from dc_ros.learning.recipe import Recipe
+from dc_ros.learning.samples import join
+
+KEPT_APART = 0.2
+RECIPE = Recipe(steps=10**7, batch=6, learning_rate=1e-3, reuse=3, pool=600, data="adaptation")
+# Held-out returns alone would let the network forget edges, sky and sigma, so simulated crops stay in the mix.
+REHEARSAL = replace(RECIPE, batch=2, reuse=12, pool=1200, seed=1)
+
+
+class Split(NamedTuple):
+    training: list[Sweep]
+    validation: list[Sweep]
+
+
+def split(sweeps: list[Sweep]) -> Split:
+    """By drive where there are enough. Otherwise the end of each is kept apart, behind a gap."""
+    if len(sweeps) < 8:
+        raise ValueError(f"adapting needs at least 8 frames, and there are {len(sweeps)}")
+    drives = sorted({sweep.drive for sweep in sweeps})
+    if len(drives) >= 1 / KEPT_APART:
+        apart = set(drives[2 :: round(1 / KEPT_APART)])
+        return Split([s for s in sweeps if s.drive not in apart], [s for s in sweeps if s.drive in apart])
+    parts = Split([], [])
+    for drive in drives:
+        own = [sweep for sweep in sweeps if sweep.drive == drive]
+        cut = int(len(own) * (1 - KEPT_APART))
+        parts.training.extend(own[: cut - len(own) // 20])
+        parts.validation.extend(own[cut:])
+    return parts
+
+
+@dataclass
+class SelfSupervised:
+    """Frames whose truth is returns that the network is not shown."""
+
+    sweeps: list[Sweep]
+    neighbours: bool = True
+
+    def __call__(self, rng: np.random.Generator) -> list[Frame]:
+        index = int(rng.integers(len(self.sweeps)))
+        sweep = self.sweeps[index]
+        around = [other for other in self.sweeps[max(index - 4, 0) : index + 5] if sweep.is_near(other)]
+        every = int(rng.choice([n for n in (1, 1, 2, 4, 8) if n <= 2 or sweep.ring_count >= 6 * n]))
+        if every == 1:  # the LiDAR's own density, which is what the node will see
+            shown = rng.random(len(sweep.ring)) > 0.12
+        else:
+            shown = sweep.ring % every == rng.integers(every)
+        frame = sweep.held_out(shown, around if self.neighbours else [])
+        assert frame.truth is not None
+        if np.count_nonzero(frame.sparse) < 20 or not frame.truth.any():
+            return []
+        if around:
+            other = around[rng.integers(len(around))]
+            frame = frame._replace(others={"temporal": (other.rgb, other.from_other(sweep))})
+        return [frame]
+
+
+def validate(model: nn.Module, sweeps: list[Sweep], device: str) -> dict[str, float]:
+    completer, rows = DepthCompleter(model, device), []
+    for index, sweep in enumerate(sweeps):
+        around = [other for other in sweeps[max(index - 2, 0) : index + 3] if sweep.is_near(other)]
+        for phase in (0, 1):
+            frame = sweep.held_out(sweep.ring % 2 == phase, around)
+            if frame.scorable:
+                assert frame.truth is not None
+                depth = completer.complete(frame.rgb, frame.sparse, frame.K, frame.lidar_origin).depth
+                rows.append(metrics.errors(depth, frame.truth))
+    if not rows:
+        raise ValueError("too few returns land in the images to hold any out; run dc-ros check")
+    return metrics.mean_of(rows)
+
+
+def fine_tune(
+    model: nn.Module, source: SelfSupervised, seconds: float, device: torch.device, recipe: Recipe = RECIPE
+) -> int:
+    """Trains `model` in place until the time is up, and returns the steps taken."""
+    learner, step = Learner(model, recipe, device), 0
+    for module in model.modules():
+        if isinstance(module, nn.BatchNorm2d):
+            module.eval()  # a few streets must not replace the statistics of thousands
+    rehearsal = replace(REHEARSAL, losses=recipe.losses)
+    stream = zip(batches(source, recipe, 0, device), batches(random_frames, rehearsal, 0, device), strict=True)
+    start = time.monotonic()
+    with tqdm(desc="adapting", total=round(seconds), unit="s", mininterval=1) as bar:
+        for step, parts in enumerate(stream, 1):
+            progress = min((time.monotonic() - start) / seconds, 1)
+            learner.step(join(parts), progress)
+            bar.update(round(progress * seconds) - bar.n)
+            if progress == 1:
+                return step
+    return step

@@ -1,0 +1,55 @@
+"""The `completion_node` executable."""
+
+import os
+import signal
+import sys
+import threading
+
+
+def stop_on_signals() -> threading.Event:
+    """Ctrl-C reaches a launched process twice, from the terminal and from launch; a flag does not mind."""
+    stopping = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stopping.set())
+    return stopping
+
+
+def main() -> int:
+    stopping = stop_on_signals()
+    # Read when torch and NumPy load. Their idle threads would otherwise spin on cores that the robot needs.
+    os.environ.setdefault("GOMP_SPINCOUNT", "3000")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        import rclpy
+    except ModuleNotFoundError:
+        sys.exit("completion_node needs ROS 2: source your installation, or run `make setup` in the checkout")
+    import cv2
+    from rclpy.executors import SingleThreadedExecutor
+    from rclpy.logging import get_logger
+    from rclpy.signals import SignalHandlerOptions
+
+    from dc_ros.ros.node import CompletionNode
+
+    cv2.setNumThreads(1)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        node = CompletionNode()
+    except (ValueError, OSError, RuntimeError) as error:
+        get_logger("depth_completion").fatal(str(error))
+        rclpy.try_shutdown()
+        return 1
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    while node.alive and not stopping.is_set():
+        executor.spin_once(timeout_sec=0.25)
+    node.stop()
+    executor.shutdown()
+    node.destroy_node()
+    rclpy.shutdown()
+    if node.alive:  # still compiling, which cannot be interrupted
+        os._exit(0)
+    return 0 if stopping.is_set() else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

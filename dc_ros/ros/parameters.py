@@ -1,0 +1,41 @@
+"""The settings as ROS parameters."""
+
+from collections.abc import Callable
+
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from dc_ros.stream.settings import SPECS, Settings, Spec
+
+
+def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
+    """Raises ValueError for a bad value. Later changes are checked likewise, then passed to `on_change`."""
+    given = {name: parameter.value for name, parameter in node._parameter_overrides.items()}
+    settings = Settings().updated(given)
+    for name, spec in SPECS.items():
+        node.declare_parameter(name, spec.checked(given.get(name, spec.default)), _descriptor(spec), ignore_override=True)
+
+    def change(parameters: list[Parameter]) -> SetParametersResult:
+        nonlocal settings
+        try:
+            settings = settings.updated({parameter.name: parameter.value for parameter in parameters})
+        except ValueError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        on_change(settings)
+        return SetParametersResult(successful=True)
+
+    node.add_on_set_parameters_callback(change)
+    return settings
+
+
+def _descriptor(spec: Spec) -> ParameterDescriptor:
+    # Dynamic typing lets 10 stand for 10.0; Spec.checked does the checking.
+    descriptor = ParameterDescriptor(
+        description=spec.description, additional_constraints=spec.constraint, read_only=not spec.live, dynamic_typing=True
+    )
+    if spec.limits and isinstance(spec.default, int):
+        descriptor.integer_range = [IntegerRange(from_value=int(spec.limits[0]), to_value=int(spec.limits[1]), step=1)]
+    elif spec.limits:
+        descriptor.floating_point_range = [FloatingPointRange(from_value=float(spec.limits[0]), to_value=float(spec.limits[1]))]
+    return descriptor
