@@ -1,12 +1,14 @@
-import importlib.machinery
 import site
 from glob import glob
+from importlib.machinery import PathFinder
+from importlib.metadata import distributions
 
 from setuptools import find_packages, setup
 
 # pip cannot tell that a system's OpenCV, or another of PyPI's four builds, is `cv2`, and would install over it.
 # Build isolation hides what is installed from sys.path, but not from the interpreter's own site folders.
-HAS_OPENCV = importlib.machinery.PathFinder.find_spec("cv2", [*site.getsitepackages(), site.getusersitepackages()])
+SITE = [*site.getsitepackages(), site.getusersitepackages()]
+OTHER_OPENCV = PathFinder.find_spec("cv2", SITE) and not any(distributions(name="opencv-python-headless", path=SITE))
 
 setup(
     name="dc_ros",
@@ -24,13 +26,13 @@ setup(
     ],
     install_requires=[
         *("numba", "numpy", "pillow", "psutil", "pyyaml", "safetensors", "torch", "tqdm"),
-        *([] if HAS_OPENCV else ["opencv-python-headless"]),
+        *([] if OTHER_OPENCV else ["opencv-python-headless"]),
     ],
     extras_require={
         "bags": ["rosbags>=0.11"],
-        "train": ["h5py", "matplotlib", "tensorboard"],
+        "train": ["h5py", "matplotlib", "scipy", "tensorboard"],
         "export": ["onnx", "onnxscript"],
-        "test": ["mypy", "onnxruntime", "pytest", "ruff", "scipy", "types-PyYAML"],
+        "test": ["mypy", "onnxruntime", "pytest", "ruff", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["completion_node = dc_ros.ros.main:main", "dc-ros = dc_ros.cli:main"]},
 )

@@ -1,12 +1,13 @@
 """Start the depth completion node."""
 
-from launch import Condition, LaunchDescription
 from launch.actions import DeclareLaunchArgument, SetEnvironmentVariable
 from launch.conditions import IfCondition
 from launch.substitutions import EnvironmentVariable, LaunchConfiguration, PathJoinSubstitution
 from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 from launch_ros.substitutions import FindPackageShare
+
+from launch import Condition, LaunchDescription
 
 PROFILE_VARIABLES = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
 TF_IN_NAMESPACE = [("/tf", "tf"), ("/tf_static", "tf_static")]
@@ -38,7 +39,8 @@ def generate_launch_description() -> LaunchDescription:
             name="depth_completion",
             namespace=namespace,
             parameters=[LaunchConfiguration("params_file"), overrides],
-            remappings=[(name, LaunchConfiguration(name)) for name in ("image", "camera_info", "points")] + TF_IN_NAMESPACE,
+            remappings=[(name, LaunchConfiguration(name)) for name in ("image", "camera_info", "points")]
+            + TF_IN_NAMESPACE,
             output="screen",
             condition=Condition(predicate=lambda context: bool(context.launch_configurations["model"]) == model_given),
         )
@@ -54,12 +56,18 @@ def generate_launch_description() -> LaunchDescription:
     )
     # A profile that the user has set, under either release's variable, wins over ours.
     profile = [
-        SetEnvironmentVariable(name, EnvironmentVariable(name, default_value=EnvironmentVariable(other, default_value=config("fastdds.xml"))))
+        SetEnvironmentVariable(
+            name,
+            EnvironmentVariable(name, default_value=EnvironmentVariable(other, default_value=config("fastdds.xml"))),
+        )
         for name, other in (PROFILE_VARIABLES, PROFILE_VARIABLES[::-1])
     ]
     return LaunchDescription(
         [
-            *(DeclareLaunchArgument(name, default_value=value, description=text) for name, (value, text) in arguments.items()),
+            *(
+                DeclareLaunchArgument(name, default_value=value, description=text)
+                for name, (value, text) in arguments.items()
+            ),
             *profile,
             node(time, model_given=False),
             node(time | model, model_given=True),

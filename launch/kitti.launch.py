@@ -1,10 +1,11 @@
 """Start the node on kitti2bag's topics. It also takes the arguments of completion.launch.py."""
 
-from launch import Condition, LaunchDescription
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration, ThisLaunchFileDir
 from launch_ros.actions import Node
+
+from launch import Condition, LaunchDescription
 
 
 def generate_launch_description() -> LaunchDescription:
@@ -26,7 +27,10 @@ def generate_launch_description() -> LaunchDescription:
     )
     return LaunchDescription(
         [
-            *(DeclareLaunchArgument(name, default_value=value, description=text) for name, (value, text) in arguments.items()),
+            *(
+                DeclareLaunchArgument(name, default_value=value, description=text)
+                for name, (value, text) in arguments.items()
+            ),
             IncludeLaunchDescription(PythonLaunchDescriptionSource([ThisLaunchFileDir(), "/completion.launch.py"])),
             player,
         ]

@@ -60,9 +60,13 @@ def build_tf2_msgs() -> None:
             Path(folder, name).write_text(text)
         options = [f"-DCMAKE_INSTALL_PREFIX={VENV}", f"-DPython3_EXECUTABLE={PYTHON}", "-DBUILD_TESTING=OFF"]
         for step in (["-S", ".", "-B", "build", *options], ["--build", "build", "-j2"], ["--install", "build"]):
-            done = subprocess.run(["cmake", *step], cwd=folder, env=environment, capture_output=True, text=True, check=False)
+            done = subprocess.run(
+                ["cmake", *step], cwd=folder, env=environment, capture_output=True, text=True, check=False
+            )
             if done.returncode:
-                sys.exit(f"{done.stdout[-2000:]}{done.stderr[-2000:]}\nBuilding tf2_msgs failed. It needs Python's headers.")
+                sys.exit(
+                    f"{done.stdout[-2000:]}{done.stderr[-2000:]}\nBuilding tf2_msgs failed. It needs Python's headers."
+                )
 
 
 def install_ros() -> None:
@@ -71,7 +75,9 @@ def install_ros() -> None:
             print("There are no ROS 2 wheels for this platform. All but the node and the player will run.")
             return
         if not shutil.which("c++"):
-            print("The ROS 2 wheels need a C++ compiler for tf2_msgs. Without, all but the node and the player will run.")
+            print(
+                "The ROS 2 wheels need a C++ compiler for tf2_msgs. Without, all but the node and the player will run."
+            )
             return
     if not importable("tf2_msgs.msg"):
         print("Installing ROS 2 from wheels")

@@ -12,7 +12,7 @@ from torch import nn
 
 from dc_ros.completion import morphological, pixels, weights
 from dc_ros.completion.network import Conv, Estimate, GuidedNet, geometric_sigma
-from dc_ros.completion.prefill import Grid, prefill
+from dc_ros.completion.prefill import CELLS_PER_RADIAN, Grid, prefill
 from dc_ros.geometry.visibility import without_hidden
 from dc_ros.limits import MAX_RELATIVE_SIGMA, check_image_size
 from dc_ros.stopwatch import Stopwatch
@@ -55,6 +55,7 @@ class DepthCompleter:
         self.network: nn.Module | None = None
         if model != "morphological":
             self.network = copy.deepcopy(model).eval() if isinstance(model, nn.Module) else weights.load(model).model
+        self.parameters = sum(p.numel() for p in self.network.parameters()) if self.network else 0
         if precision == "auto":
             precision = fastest_precision(self.device) if isinstance(self.network, GuidedNet) else "fp32"
         self.precision = precision
@@ -78,7 +79,7 @@ class DepthCompleter:
             if np.shape(lidar_origin) != (3,) or not np.isfinite(lidar_origin).all():
                 raise ValueError(f"lidar_origin must be three finite numbers, not {lidar_origin}")
             sparse = without_hidden(sparse, K, lidar_origin)
-        grid = prefill(rgb, sparse, K)
+        grid = prefill(rgb, sparse, K, getattr(self.network, "cells_per_radian", CELLS_PER_RADIAN))
         self.stopwatch.lap("pre-fill")
 
         previous = torch.get_num_threads()
@@ -101,7 +102,7 @@ class DepthCompleter:
     @torch.inference_mode()
     def _estimate(self, grid: Grid, filled: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's inverse depth and relative sigma."""
-        features = grid.features[None].to(self.device, PRECISIONS[self.precision])
+        features = grid.features.to(self.device, PRECISIONS[self.precision])
         reference = torch.from_numpy(grid.reference)[None, None].to(self.device)
         if self.network is not None:
             estimate = self.network(features, reference, torch.from_numpy(grid.camera)[None].to(self.device))
@@ -137,7 +138,9 @@ def _at_cells(image: np.ndarray, grid: Grid) -> np.ndarray:
     middle = (grid.cell - 1) / 2
     pixel_from_cell = np.array([[grid.cell, 0, middle], [0, grid.cell, middle + grid.top * grid.cell]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(image, pixel_from_cell, grid.reference.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(
+        image, pixel_from_cell, grid.reference.shape[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE
+    )
 
 
 def _checked(rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dc_ros.completion.prefill import CANDIDATES, FEATURES, FROM_ABOVE, FROM_BELOW
+from dc_ros.completion.blend import CHANNELS, blend_maps
+from dc_ros.completion.prefill import CELLS_PER_RADIAN, FEATURES, FROM_ABOVE, FROM_BELOW
 
-LEAST_SIGMA = 0.002  # relative
 
 
 class Estimate(NamedTuple):
@@ -48,54 +48,28 @@ def add_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
 class GuidedNet(nn.Module):
     """Works on blocks of 2x2 cells. `widths` and `depths` are each level's channels and encoder convolutions."""
 
-    def __init__(self, widths: Sequence[int], depths: Sequence[int], hidden: int) -> None:
+    def __init__(self, widths: Sequence[int], depths: Sequence[int], cells_per_radian: int = CELLS_PER_RADIAN) -> None:
         super().__init__()
-        self.stem = nn.Linear(4 * FEATURES, widths[0])
+        self.cells_per_radian = cells_per_radian
+        self.stem = nn.Conv2d(FEATURES, widths[0], 2, 2)
         self.encoder = nn.ModuleList(
-            nn.Sequential(*([Conv(widths[level - 1], width, 2)] if level else []), *(Conv(width, width) for _ in range(depth)))
+            nn.Sequential(
+                *([Conv(widths[level - 1], width, 2)] if level else []), *(Conv(width, width) for _ in range(depth))
+            )
             for level, (width, depth) in enumerate(zip(widths, depths, strict=True))
         )
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.decoder = nn.ModuleList(Conv(width, width) for width in widths[:-1])
-        outputs = 4 * (CANDIDATES + 4)
-        self.context = nn.Linear(widths[0], hidden or outputs)
-        self.local = nn.Linear(4 * FEATURES, hidden or outputs, bias=False)
-        self.head = nn.Linear(hidden, outputs) if hidden else None
+        self.context, self.local = nn.Conv2d(widths[0], 4 * CHANNELS, 1), nn.Conv2d(FEATURES, 4 * CHANNELS, 2, 2, bias=False)
 
     def forward(self, features: Tensor, reference: Tensor | None = None, camera: Tensor | None = None) -> Estimate:
-        batch, _, rows, columns = features.shape
-        # Matrix products take either layout for free: planar in, channels-last inside, planar out.
-        planes = features.flatten(2)
-        x = _product(planes.mT, self.stem.weight.T, self.stem.bias).relu_()
-        x = x.view(batch, rows, columns, -1).permute(0, 3, 1, 2)
-        skips = []
+        x, skips = self.stem(features).relu_(), []
         for stage in self.encoder:
             x = stage(x)
             skips.append(x)
         for level in reversed(range(len(self.decoder))):
             x = self.decoder[level](add_upsampled(skips[level], self.narrow[level](x)))
-        head = _product(self.context.weight, x.flatten(2), self.context.bias[:, None])
-        head = _product(self.local.weight, planes, head)
-        if self.head is not None:
-            head = _product(self.head.weight, head.relu_(), self.head.bias[:, None])
-        log_ratio, sigma = _blend(head.view(batch, -1, 4, rows, columns), features.view(batch, -1, 4, rows, columns))
-        return Estimate(functional.pixel_shuffle(log_ratio, 2), functional.pixel_shuffle(sigma, 2))
-
-
-def _product(left: Tensor, right: Tensor, plus: Tensor) -> Tensor:
-    batch = len(left) if left.ndim == 3 else len(right)
-    return torch.baddbmm(plus, left.expand(batch, -1, -1), right.expand(batch, -1, -1))
-
-
-def _blend(head: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
-    head, candidates = head.float(), features[:, :CANDIDATES].float()
-    weights = head[:, : CANDIDATES + 1].softmax(1)[:, :CANDIDATES]  # the rest goes to the reference, at 0
-    residual, noise, doubt = head[:, CANDIDATES + 1 :].unbind(1)
-    weighted = weights * candidates
-    mean = weighted.sum(1)
-    spread = ((weighted * candidates).sum(1) - mean * mean).clamp(min=0)
-    variance = (2 * noise - 7).clamp(max=2).exp() + doubt.sigmoid() * spread.detach()
-    return mean + 0.02 * residual, (variance + LEAST_SIGMA**2).sqrt()
+        return Estimate(*blend_maps(self.context(x).add_(self.local(features)), features))
 
 
 def geometric_sigma(features: Tensor, log_ratio: Tensor) -> Tensor:
@@ -103,7 +77,7 @@ def geometric_sigma(features: Tensor, log_ratio: Tensor) -> Tensor:
 
     It grows as the surfaces above and below disagree, and as the estimate strays from both.
     """
-    candidates = functional.pixel_shuffle(features[:, : 4 * (FROM_BELOW + 1)].float(), 2)
+    candidates = features[:, : FROM_BELOW + 1].to(torch.float32, memory_format=torch.contiguous_format)
     above, below = candidates[:, FROM_ABOVE, None], candidates[:, FROM_BELOW, None]
     step = candidates[:, :4].amax(1, keepdim=True) - candidates[:, :4].amin(1, keepdim=True)
     astray = torch.minimum((log_ratio - above).abs(), (log_ratio - below).abs())

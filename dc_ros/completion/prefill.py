@@ -5,6 +5,7 @@ that has returns is filled. No feature holds an absolute depth, so the scene's s
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -19,12 +20,12 @@ QUADRANTS, FROM_ABOVE, FROM_BELOW, NEAR, FAR, WIDE, CANDIDATES = 0, 4, 5, 6, 7, 
 DISTANCES, HIT, ELEVATION, RGB, COLOUR_GAPS, FEATURES = 9, 13, 14, 15, 18, 24
 
 CELLS_PER_RADIAN = 400  # at most
-MOST_CELLS = 400_000
+MOST_CELLS, MOST_COLUMNS = 400_000, 1304
 F = np.float32
 
 
 class Grid(NamedTuple):
-    features: torch.Tensor  # bfloat16 [4 * FEATURES, rows / 2, columns / 2], as pixel_unshuffle lays them out
+    features: torch.Tensor  # bfloat16 [1, FEATURES, rows, columns], channels-last
     reference: np.ndarray  # [rows, columns] metres: the returns interpolated in inverse depth
     supported: np.ndarray  # [rows, columns] whether a return is within reach, given the ring spacing
     camera: np.ndarray  # focal length and principal point, in cells of the band
@@ -33,30 +34,34 @@ class Grid(NamedTuple):
     where: np.ndarray  # flat indices of the pixels with a return
 
 
-def cell_size(K: np.ndarray, height: int, width: int) -> int:
-    by_angle = min(math.ceil(K[0, 0] / CELLS_PER_RADIAN), min(height, width) // 48)
-    return max(1, by_angle, math.ceil(math.sqrt(height * width / MOST_CELLS)), math.ceil(max(height, width) / 1300))
+def cell_size(K: np.ndarray, height: int, width: int, cells_per_radian: int) -> int:
+    by_angle = min(math.ceil(K[0, 0] / cells_per_radian), min(height, width) // 48)
+    return max(1, by_angle, math.ceil(math.sqrt(height * width / MOST_CELLS)), math.ceil(max(height, width) / MOST_COLUMNS))
 
 
-def prefill(rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, least_rows: int = 16, least_columns: int = 16) -> Grid:
-    """`sparse` is contiguous float32; anything in it but a positive, finite depth is no return."""
+def prefill(rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, cells_per_radian: int = CELLS_PER_RADIAN, least: Sequence[int] = (16, 16)) -> Grid:
+    """`sparse` is contiguous float32; anything in it but a positive, finite depth is no return.
+
+    `least` is the fewest rows and columns to fill.
+    """
     where = r.find(sparse)
     if not len(where):
         raise ValueError("the sparse depth has no return: no pixel holds a positive, finite depth")
     height, width = sparse.shape
-    cell = cell_size(K, height, width)
-    rows, columns = max(_round_up(height / cell, 8), least_rows), max(_round_up(width / cell, 8), least_columns)
+    cell = cell_size(K, height, width, cells_per_radian)
+    rows, columns = max(_round_up(height / cell, 8), least[0]), max(_round_up(width / cell, 8), least[1])
     small = (max(width // cell, 1), max(height // cell, 1))
     image = cv2.resize(rgb[: small[1] * cell, : small[0] * cell], small, interpolation=cv2.INTER_AREA)
     table, keys = r.survey(sparse, where, image, cell, rows, columns)
 
     margin = int(table["spacing"].mean()) + 2
     first, last = max(int(table["y"][0]) - margin, 0), min(int(table["y"][-1]) + 2 * margin, rows)
-    band = min(max(_round_up(last - first, 8), least_rows), rows)
+    band = min(max(_round_up(last - first, 8), least[0]), rows)
     top = min(first, rows - band)
     camera = np.array([K[1, 1], K[0, 2] + 0.5, K[1, 2] + 0.5], F) / F(cell) - np.array([0, 0.5, 0.5 + top], F)
     features, reference, supported = _fill(table, keys, image, top, band, camera)
-    return Grid(torch.from_numpy(features).view(torch.bfloat16), reference, supported, camera, cell, top, where)
+    planes = torch.from_numpy(features).view(torch.bfloat16)[None].permute(0, 3, 1, 2)
+    return Grid(planes, reference, supported, camera, cell, top, where)
 
 
 def _round_up(value: float, multiple: int) -> int:
@@ -69,7 +74,7 @@ def _fill(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Row by row: one scalar loop gathers from the table, and all that follows is vectorised."""
     width = keys.shape[2]
-    features = np.empty((4 * FEATURES, rows // 2, width // 2), np.int16)
+    features = np.empty((rows, width, FEATURES // 2), np.int32)
     reference, supported = np.empty((rows, width), F), np.empty((rows, width), np.bool_)
     row, offsets = np.empty((FEATURES, width), F), np.empty((8, width), F)
     colours = np.empty((7, width), np.int32)
@@ -80,9 +85,7 @@ def _fill(
         _interpolate(row, offsets, reference[y])
         _describe(row, offsets, colours, reference[y])
         row[ELEVATION] = 2 * (y - camera[2]) / camera[0]
-        for channel in range(FEATURES):
-            first = 4 * channel + 2 * (y % 2)
-            _store_bfloat16(row[channel].view(np.int32), features[first, y // 2], features[first + 1, y // 2])
+        _store_bfloat16(row.view(np.int32), features[y].reshape(-1))
     return features, reference, supported
 
 
@@ -180,6 +183,13 @@ def _describe(row: np.ndarray, offsets: np.ndarray, colours: np.ndarray, referen
 
 
 @kernel
-def _store_bfloat16(bits: np.ndarray, even: np.ndarray, odd: np.ndarray) -> None:
-    for x in range(len(even)):
-        even[x], odd[x] = (bits[2 * x] + 0x8000) >> 16, (bits[2 * x + 1] + 0x8000) >> 16
+def _store_bfloat16(bits: np.ndarray, pairs: np.ndarray) -> None:
+    """Rounded, and two to a word, which halves the work of turning rows into channels-last."""
+    for pair in range(FEATURES // 2):
+        low, high = bits[2 * pair], bits[2 * pair + 1]
+        for x in range(len(low)):
+            low[x] = ((low[x] + 0x8000) >> 16 & 0xFFFF) | ((high[x] + 0x8000) & -0x10000)
+    flat, width = bits.reshape(-1), bits.shape[1]
+    for x in range(width):
+        for pair in range(FEATURES // 2):
+            pairs[np.uint64(x * (FEATURES // 2) + pair)] = flat[np.uint64(2 * pair * width + x)]

@@ -20,8 +20,8 @@ from dc_ros.files import replacing
 FORMAT = "1"
 SHIPPED = Path(__file__).parent / "shipped"
 ARCHITECTURES: dict[str, dict[str, Any]] = {
-    "base": {"family": "guided", "widths": [48, 64, 96, 128], "depths": [1, 1, 1, 2], "hidden": 0},
-    "tiny": {"family": "guided", "widths": [16, 32, 48, 64], "depths": [0, 1, 1, 1], "hidden": 0},
+    "base": {"family": "guided", "widths": [32, 64, 96, 128], "depths": [1, 1, 1, 2], "cells_per_radian": 400},
+    "tiny": {"family": "guided", "widths": [32, 32, 48, 64], "depths": [0, 1, 1, 1], "cells_per_radian": 260},
 }
 
 

@@ -25,7 +25,8 @@ class Bag:
             for connection in reader.connections:
                 counts[_absolute(connection.topic)] += connection.msgcount
             self.topics = {
-                _absolute(c.topic): Topic(messages.ros2_type(c.msgtype), counts[_absolute(c.topic)]) for c in reader.connections
+                _absolute(c.topic): Topic(messages.ros2_type(c.msgtype), counts[_absolute(c.topic)])
+                for c in reader.connections
             }
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
@@ -65,7 +66,9 @@ class BagWriter:
         kind = message.__msgtype__
         if topic not in self._connections:
             qos = [_qos(latched=topic.endswith("/tf_static"))]
-            self._connections[topic] = self._writer.add_connection(topic, kind, typestore=self._store, offered_qos_profiles=qos)
+            self._connections[topic] = self._writer.add_connection(
+                topic, kind, typestore=self._store, offered_qos_profiles=qos
+            )
         self._writer.write(self._connections[topic], time_ns, self._store.serialize_cdr(self._typed(message), kind))
 
     def close(self) -> None:
@@ -82,4 +85,6 @@ def _qos(latched: bool) -> interfaces.Qos:
     never = interfaces.QosTime(9223372036, 854775807)
     durability = interfaces.QosDurability.TRANSIENT_LOCAL if latched else interfaces.QosDurability.VOLATILE
     history, reliability = interfaces.QosHistory.KEEP_LAST, interfaces.QosReliability.RELIABLE
-    return interfaces.Qos(history, 10, reliability, durability, never, never, interfaces.QosLiveliness.AUTOMATIC, never, False)
+    return interfaces.Qos(
+        history, 10, reliability, durability, never, never, interfaces.QosLiveliness.AUTOMATIC, never, False
+    )

@@ -22,7 +22,9 @@ class Dataset:
         if frame.truth is None:
             return frame
         if not frame.rgb.shape[:2] == frame.truth.shape == frame.sparse.shape:
-            raise ValueError(f"frame {frame.name}: the image is {frame.rgb.shape[:2]}, but depth is {frame.truth.shape} and {frame.sparse.shape}")
+            raise ValueError(
+                f"frame {frame.name}: the image is {frame.rgb.shape[:2]}, but depth is {frame.truth.shape} and {frame.sparse.shape}"
+            )
         if not frame.sparse.any() and not self.is_kitti:
             known = np.flatnonzero(frame.truth)
             chosen = (rng or np.random.default_rng(index)).choice(known, min(self.points, len(known)), replace=False)

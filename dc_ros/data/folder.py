@@ -17,7 +17,11 @@ def find(path: Path, split: str) -> list[Callable[[], Frame]]:
     folder = path / split if (path / split / "depth").is_dir() else path
     if not (folder / "depth").is_dir():
         return []
-    return [partial(_read, file) for file in sorted(folder.glob("image/*")) if file.suffix.lower() in (".png", ".jpg", ".jpeg")]
+    return [
+        partial(_read, file)
+        for file in sorted(folder.glob("image/*"))
+        if file.suffix.lower() in (".png", ".jpg", ".jpeg")
+    ]
 
 
 def _read(image: Path) -> Frame:

@@ -43,7 +43,11 @@ def _selected(sparse: Path) -> Frame:
 def _from_drive(truth: Path) -> Frame:
     camera, drive, split = truth.parent.name, truth.parents[3].name, truth.parents[4]
     inside = Path(drive, "proj_depth", "velodyne_raw", camera, truth.name)
-    sparse = split / inside if (split / inside).exists() else split.parent.parent / "data_depth_velodyne" / split.name / inside
+    sparse = (
+        split / inside
+        if (split / inside).exists()
+        else split.parent.parent / "data_depth_velodyne" / split.name / inside
+    )
     day = _raw_day(split, drive[:10])
     K = np.reshape(KittiCalibration(day).camera(int(camera[-1])).P, (3, 4))[:, :3]
     rgb = pngs.read_rgb(day / drive / camera / "data" / truth.name)

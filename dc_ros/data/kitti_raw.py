@@ -44,7 +44,12 @@ class KittiDrive:
         self.topics = {topic: Topic(kind, len(entries)) for topic, (kind, entries, _) in self._streams.items()}
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        plan = [(*entry, topic, make) for topic, (_, entries, make) in self._streams.items() if topic in topics for entry in entries]
+        plan = [
+            (*entry, topic, make)
+            for topic, (_, entries, make) in self._streams.items()
+            if topic in topics
+            for entry in entries
+        ]
         for stamp_ns, path, topic, make in sorted(plan, key=lambda step: step[0]):
             yield Record(topic, stamp_ns, make(stamp_ns, path))
 
@@ -54,7 +59,10 @@ class KittiDrive:
     def _mounts(self, stamp_ns: int, _: Path) -> Message:
         imu_from_lidar = invert(self._calibration.lidar_from_imu())
         edges = [("base_link", "imu_link", BASE_FROM_IMU), ("imu_link", "velo_link", imu_from_lidar)]
-        edges += [("imu_link", CAMERAS[i], imu_from_lidar @ invert(self._calibration.camera_from_lidar(i))) for i in self._cameras]
+        edges += [
+            ("imu_link", CAMERAS[i], imu_from_lidar @ invert(self._calibration.camera_from_lidar(i)))
+            for i in self._cameras
+        ]
         return messages.transforms(stamp_ns, edges)
 
     def _world_from_base(self, oxts: np.ndarray) -> np.ndarray:
@@ -109,7 +117,9 @@ def _entries(sensor: Path, suffix: str) -> Entries:
     if len(lines) <= max(files, default=-1):
         raise ValueError(f"{listing} has {len(lines)} stamps, too few for {files[max(files)].name}")
     if missing := [number for number, line in enumerate(lines) if line and number not in files]:
-        logging.warning(f"{sensor / 'data' / f'{missing[0]:010}{suffix}'} is missing; {len(missing)} such frames are left out")
+        logging.warning(
+            f"{sensor / 'data' / f'{missing[0]:010}{suffix}'} is missing; {len(missing)} such frames are left out"
+        )
     if wrong := [lines[n] for n in files if not re.fullmatch(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d\.\d+", lines[n])]:
         raise ValueError(f"{listing}: '{wrong[0]}' is not a time like 2011-09-26 13:10:51.158069617")
     return [(int(np.datetime64(lines[number], "ns").astype(np.int64)), path) for number, path in sorted(files.items())]

@@ -25,7 +25,9 @@ def read_rgb(path: Path) -> np.ndarray:
 def read_depth(path: Path, units_per_metre: float = KITTI_UNITS) -> np.ndarray:
     depth = np.load(path) if path.suffix == ".npy" else read(path)
     if depth.ndim != 2 or not (depth.dtype == np.uint16 or depth.dtype.kind == "f"):
-        raise ValueError(f"{path} is {depth.dtype} {depth.shape}, but depth is one channel of uint16 or of float metres")
+        raise ValueError(
+            f"{path} is {depth.dtype} {depth.shape}, but depth is one channel of uint16 or of float metres"
+        )
     metres = depth.astype(np.float32) / np.float32(units_per_metre if depth.dtype == np.uint16 else 1)
     return np.nan_to_num(metres, posinf=0, neginf=0)
 

@@ -1,11 +1,13 @@
 """Feeding a recording through the node's own intake, with the recording's clock in place of the wall's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from pathlib import PurePosixPath
+from typing import TypeVar
 
 from dc_ros.data.recording import Recording
 from dc_ros.stream import messages
+from dc_ros.stream.fault import FaultError
 from dc_ros.stream.health import Health
 from dc_ros.stream.intake import Intake, Job
 from dc_ros.stream.pairing import HOLD_S
@@ -13,6 +15,7 @@ from dc_ros.stream.settings import Settings
 
 KITTI_CAMERA = "/kitti/camera_color_left/"
 TICK_S = 0.01
+Served = TypeVar("Served")
 
 
 def choose_topics(recording: Recording, given: Mapping[str, str | None], needs_info: bool = True) -> dict[str, str]:
@@ -27,14 +30,20 @@ def choose_topics(recording: Recording, given: Mapping[str, str | None], needs_i
         if wanted := given.get(role):
             names = ["/" + wanted.lstrip("/")]
             if names[0] not in found:
-                raise ValueError(f"{option} {wanted} is not in the recording with that type; it has: {', '.join(found) or 'none'}")
+                raise ValueError(
+                    f"{option} {wanted} is not in the recording with that type; it has: {', '.join(found) or 'none'}"
+                )
         if not names:
             cure = "; give camera.calibration in a parameter file" if role == "camera_info" else ""
-            raise ValueError(f"the recording has no {role} topic{cure}. Its topics: {', '.join(recording.topics) or 'none'}")
+            raise ValueError(
+                f"the recording has no {role} topic{cure}. Its topics: {', '.join(recording.topics) or 'none'}"
+            )
         if len(names) > 1:
             raise ValueError(f"several topics could be {role}; choose with {option}: {', '.join(names)}")
         if not recording.topics[names[0]].messages:
-            raise ValueError(f"topic {names[0]} is empty: it has no messages. Check its driver and its QoS, and record again")
+            raise ValueError(
+                f"topic {names[0]} is empty: it has no messages. Check its driver and its QoS, and record again"
+            )
         return names[0]
 
     images, infos = of_kind(messages.IMAGE, messages.COMPRESSED), of_kind(messages.INFO)
@@ -78,10 +87,28 @@ class Replay:
             yield from self.intake.take(now_s)
         yield from self._wait(now_s, now_s + 2 * HOLD_S + self.settings.sync_wait)
 
+    def served(self, serve: Callable[[Job], Served]) -> Iterator[Served]:
+        """What `serve` makes of each job. Its faults count as drops, and it is an error if none is served."""
+        count = 0
+        for job in self.jobs():
+            try:
+                result = serve(job)
+            except FaultError as fault:
+                self.health.dropped(fault, job.arrival_s)
+                continue
+            count += 1
+            yield result
+        if not count:
+            raise ValueError("\n".join(["no frame could be served", *self.drops()]))
+
     def _wait(self, now_s: float, until_s: float) -> Iterator[Job]:
         while self.intake.waiting and now_s + TICK_S < until_s:
             now_s += TICK_S
             yield from self.intake.take(now_s)
+
+    def cloud_rate_hz(self) -> float:
+        times = [record.time_ns for record in islice(self.recording.records([self.topics["points"]]), 10)]
+        return (len(times) - 1) * 1e9 / (times[-1] - times[0]) if times[-1] > times[0] else 10.0
 
     def drops(self) -> list[str]:
         return [f"{count} dropped: {self.health.faults[cause][1]}" for cause, count in self.health.drops.most_common()]

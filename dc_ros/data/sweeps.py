@@ -19,7 +19,6 @@ from dc_ros.geometry.rigid import apply, invert
 from dc_ros.geometry.rings import find_rings
 from dc_ros.geometry.visibility import without_hidden
 from dc_ros.stream import clouds
-from dc_ros.stream.fault import FaultError
 from dc_ros.stream.messages import stamp_ns
 from dc_ros.stream.pipeline import Pipeline, Projected
 
@@ -43,10 +42,19 @@ class Sweep:
     seen: np.ndarray | None = None
 
     def is_near(self, other: "Sweep") -> bool:
-        if other is self or other.drive != self.drive or self.odom_from_camera is None or other.odom_from_camera is None:
+        if (
+            other is self
+            or other.drive != self.drive
+            or self.odom_from_camera is None
+            or other.odom_from_camera is None
+        ):
             return False
         distance = np.linalg.norm(self.from_other(other)[:3, 3])
-        return bool(0.05 < distance < NEAR_M) and abs(other.stamp_s - self.stamp_s) < NEAR_S and other.rgb.shape == self.rgb.shape
+        return (
+            bool(0.05 < distance < NEAR_M)
+            and abs(other.stamp_s - self.stamp_s) < NEAR_S
+            and other.rgb.shape == self.rgb.shape
+        )
 
     def from_other(self, other: "Sweep") -> np.ndarray:
         assert self.odom_from_camera is not None and other.odom_from_camera is not None
@@ -80,21 +88,38 @@ class Sweep:
 def _agrees(depth: np.ndarray, own: np.ndarray) -> np.ndarray:
     """A thing that has moved leaves returns outside the range of this sweep's own nearby."""
     reach = np.ones((int(3 * np.sqrt(own.size / max(np.count_nonzero(own), 1))) | 1,) * 2, np.uint8)
-    return (depth > 0.9 * cv2.erode(np.where(own > 0, own, np.float32(1e9)), reach)) & (depth < 1.1 * cv2.dilate(own, reach))
+    return (depth > 0.9 * cv2.erode(np.where(own > 0, own, np.float32(1e9)), reach)) & (
+        depth < 1.1 * cv2.dilate(own, reach)
+    )
 
 
-def _sweep(name: str, drive: str, rgb: np.ndarray, K: np.ndarray, raw: np.ndarray, moved: np.ndarray, labels: np.ndarray | None, origin: np.ndarray) -> Sweep:
+def _sweep(
+    name: str,
+    drive: str,
+    rgb: np.ndarray,
+    K: np.ndarray,
+    raw: np.ndarray,
+    moved: np.ndarray,
+    labels: np.ndarray | None,
+    origin: np.ndarray,
+) -> Sweep:
     valid = np.isfinite(moved).all(axis=1)
     rings = find_rings(raw[valid], None if labels is None else labels.reshape(-1)[valid]) if valid.any() else None
     ring = np.random.default_rng(0).integers(STAND_IN_RINGS, size=valid.sum()) if rings is None else rings
     ahead = moved[valid, 2] > 0
     count = STAND_IN_RINGS if rings is None else int(rings.max()) + 1
-    return Sweep(name, drive, rgb, K, moved[valid][ahead], ring[ahead].astype(np.int16), count, rings is not None, origin)
+    return Sweep(
+        name, drive, rgb, K, moved[valid][ahead], ring[ahead].astype(np.int16), count, rings is not None, origin
+    )
 
 
 def sweep_of(view: Projected, drive: str = "") -> Sweep:
     job = view.job
-    raw, labels, stamp = clouds.decode_points(job.cloud), clouds.field(job.cloud, "ring", "channel"), stamp_ns(job.image)
+    raw, labels, stamp = (
+        clouds.decode_points(job.cloud),
+        clouds.field(job.cloud, "ring", "channel"),
+        stamp_ns(job.image),
+    )
     sweep = _sweep(str(stamp), drive, view.rgb, view.K, raw, view.points, labels, view.camera_from_lidar[:3, 3])
     sweep.stamp_s, sweep.seen = stamp / 1e9, view.camera.rectify.seen
     if job.motion.odom_from_lidar is not None:
@@ -104,33 +129,45 @@ def sweep_of(view: Projected, drive: str = "") -> Sweep:
 
 def recorded_sweeps(replay: Replay, drive: str = "", most: int | None = None) -> Iterator[Sweep]:
     """With `most`, runs of ten spread over the recording, so that sweeps keep their neighbours."""
-    pipeline, count = Pipeline(replay.settings, replay.topics["image"]), 0
+    pipeline = Pipeline(replay.settings, replay.topics["image"])
     every = -(-replay.clouds // most) if most else 1
-    for index, job in enumerate(replay.jobs()):
+    for index, view in enumerate(replay.served(pipeline.project)):
         if index // 10 % every == 0:
-            try:
-                yield sweep_of(pipeline.project(job), drive)
-                count += 1
-            except FaultError as fault:
-                replay.health.dropped(fault, job.arrival_s)
-    if not count:
-        raise ValueError("; ".join(["no frame could be read", *replay.drops()]))
+            yield sweep_of(view, drive)
 
 
 def object_folder(path: Path) -> Path | None:
     """Where KITTI's object layout has calib, image_2 and velodyne, if `path` is in that layout."""
-    return next((folder for folder in (path, path / "training") if (folder / "velodyne").is_dir() and (folder / "calib").is_dir()), None)
+    return next(
+        (
+            folder
+            for folder in (path, path / "training")
+            if (folder / "velodyne").is_dir() and (folder / "calib").is_dir()
+        ),
+        None,
+    )
 
 
 def object_sweeps(folder: Path, most: int | None = None) -> Iterator[Sweep]:
     """A drives.tsv of `frame` and `drive` beside the layout keeps a drive's frames together when splitting."""
     drives = {}
     if (table := folder.parent / "drives.tsv").exists():
-        drives = {row[0]: row[-1] for row in csv.reader(table.read_text("utf-8-sig").splitlines(), delimiter="\t") if row}
+        drives = {
+            row[0]: row[-1] for row in csv.reader(table.read_text("utf-8-sig").splitlines(), delimiter="\t") if row
+        }
     files = sorted((folder / "velodyne").glob("*.bin"))
     for file in files[:: -(-len(files) // most) if most and files else 1]:
         image = next((folder / "image_2").glob(f"{file.stem}.*"), folder / "image_2" / f"{file.stem}.png")
         calibration = KittiCalibration(folder / "calib" / f"{file.stem}.txt")
         K, pose = np.reshape(calibration.camera(2).P, (3, 4))[:, :3], calibration.camera_from_lidar(2)
         raw = read_sweep(file).view(np.float32).reshape(-1, 4)[:, :3]
-        yield _sweep(file.stem, drives.get(file.stem, file.stem), pngs.read_rgb(image), K, raw, motion.to_camera(raw, pose), None, pose[:3, 3])
+        yield _sweep(
+            file.stem,
+            drives.get(file.stem, file.stem),
+            pngs.read_rgb(image),
+            K,
+            raw,
+            motion.to_camera(raw, pose),
+            None,
+            pose[:3, 3],
+        )

@@ -23,7 +23,9 @@ class Calibration(NamedTuple):
     roi: tuple[int, int, int, int] = (0, 0, 0, 0)  # left, top, width, height
 
     @staticmethod
-    def of(size: tuple[int, ...], K: np.ndarray, model: str = "plumb_bob", D: tuple[float, ...] = (0.0,) * 5) -> "Calibration":
+    def of(
+        size: tuple[int, ...], K: np.ndarray, model: str = "plumb_bob", D: tuple[float, ...] = (0.0,) * 5
+    ) -> "Calibration":
         """A single camera of that width and height, whose rectified image keeps K."""
         return Calibration(size[0], size[1], model, tuple(D), flat(K), flat(np.eye(3)), flat(np.c_[K, np.zeros(3)]))
 
@@ -93,4 +95,6 @@ class KittiCalibration:
         try:
             return np.array(self._lines[key].split(), np.float64).reshape(count)
         except ValueError as error:
-            raise ValueError(f"in {self._path}, {key} must be {count} numbers, not '{self._lines[key].strip()}'") from error
+            raise ValueError(
+                f"in {self._path}, {key} must be {count} numbers, not '{self._lines[key].strip()}'"
+            ) from error

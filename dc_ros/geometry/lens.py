@@ -65,7 +65,9 @@ class Rectifier:
         tangents = np.tan(np.linspace(0, 1.55, 1000))
         rays = np.stack([tangents, 0 * tangents, 1 + 0 * tangents], axis=1)[:, None]
         project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
-        turning = np.flatnonzero(np.diff(project(rays, np.zeros(3), np.zeros(3), np.eye(3), D)[0].reshape(-1, 2)[:, 0]) <= 0)
+        turning = np.flatnonzero(
+            np.diff(project(rays, np.zeros(3), np.zeros(3), np.eye(3), D)[0].reshape(-1, 2)[:, 0]) <= 0
+        )
         across = unproject(np.arange(self.size[0]), self.K[1, 2], np.ones(1), self.K)[:, 0].astype(np.float32)
         down = unproject(self.K[0, 2], np.arange(self.size[1]), np.ones(1), self.K)[:, 1].astype(np.float32)
         return np.hypot(across, down[:, None]) < (tangents[turning[0]] if len(turning) else np.inf)

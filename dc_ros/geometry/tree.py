@@ -87,7 +87,9 @@ class TransformTree:
         if not stamps[0] <= stamp_ns <= stamps[-1]:
             lag_ns = stamp_ns - (stamps[-1] if stamp_ns > stamps[-1] else stamps[0])
             side = "ends {:.3f} s before" if lag_ns > 0 else "starts {:.3f} s after"
-            raise NotCoveredError(f"TF from '{edge.parent}' to '{child}' {side.format(abs(lag_ns) / 1e9)} the data", lag_ns)
+            raise NotCoveredError(
+                f"TF from '{edge.parent}' to '{child}' {side.format(abs(lag_ns) / 1e9)} the data", lag_ns
+            )
         after = bisect.bisect_left(stamps, stamp_ns)
         if stamps[after] == stamp_ns:
             return poses[after]

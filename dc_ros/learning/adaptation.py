@@ -10,13 +10,14 @@ from torch import nn
 from tqdm import tqdm
 
 from dc_ros.completion.completer import DepthCompleter
+from dc_ros.completion.network import GuidedNet
 from dc_ros.data.frame import Frame
 from dc_ros.data.sim.frames import random_frames
 from dc_ros.data.sweeps import Sweep
 from dc_ros.learning import metrics
 from dc_ros.learning.learner import Learner
 from dc_ros.learning.pool import batches
-from dc_ros.learning.recipe import Recipe
+from dc_ros.learning.recipe import FAMILY, Recipe
 from dc_ros.learning.samples import join
 
 KEPT_APART = 0.2
@@ -88,16 +89,24 @@ def validate(model: nn.Module, sweeps: list[Sweep], device: str) -> dict[str, fl
     return metrics.mean_of(rows)
 
 
-def fine_tune(
-    model: nn.Module, source: SelfSupervised, seconds: float, device: torch.device, recipe: Recipe = RECIPE
-) -> int:
+def is_better(after: dict[str, float], before: dict[str, float]) -> bool:
+    return after["rmse_mm"] < 0.995 * before["rmse_mm"] and after["mae_mm"] < 1.02 * before["mae_mm"]
+
+
+def recipe_for(model: nn.Module) -> Recipe:
+    return RECIPE if isinstance(model, GuidedNet) else replace(RECIPE, losses=FAMILY.losses)
+
+
+def fine_tune(model: nn.Module, sweeps: list[Sweep], seconds: float, device: torch.device, recipe: Recipe) -> int:
     """Trains `model` in place until the time is up, and returns the steps taken."""
     learner, step = Learner(model, recipe, device), 0
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.eval()  # a few streets must not replace the statistics of thousands
     rehearsal = replace(REHEARSAL, losses=recipe.losses)
-    stream = zip(batches(source, recipe, 0, device), batches(random_frames, rehearsal, 0, device), strict=True)
+    stream = zip(
+        batches(SelfSupervised(sweeps), recipe, 0, device), batches(random_frames, rehearsal, 0, device), strict=True
+    )
     start = time.monotonic()
     with tqdm(desc="adapting", total=round(seconds), unit="s", mininterval=1) as bar:
         for step, parts in enumerate(stream, 1):

@@ -66,14 +66,14 @@ class Learner:
             optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
 
     def view(self, batch: Batch, model: nn.Module) -> View:
-        features = batch.features if self._bf16 else batch.features.float()
+        features = batch.features.to(torch.bfloat16 if self._bf16 else torch.float32, memory_format=torch.channels_last)
         if not self.recipe.images:
             features = features.clone()
-            features[:, 4 * RGB : 4 * COLOUR_GAPS], features[:, 4 * COLOUR_GAPS :] = -1, 0
+            features[:, RGB:COLOUR_GAPS], features[:, COLOUR_GAPS:] = -1, 0
         with torch.autocast(self.device.type, torch.bfloat16, self._bf16, cache_enabled=False):
             log_ratio, sigma, extras = model(features, batch.reference, batch.camera)
         depth = batch.reference * log_ratio.float().clamp(-5, 5).exp()
-        image = functional.pixel_shuffle(features[:, 4 * RGB : 4 * COLOUR_GAPS], 2).float() / 2 + 0.5
+        image = features[:, RGB:COLOUR_GAPS].float() / 2 + 0.5
         others = {name: (batch.others[:, i], batch.poses[:, i]) for i, name in enumerate(self.recipe.views)}
         return View(depth, batch.truth, image, batch.camera, sigma, extras or {}, others)
 

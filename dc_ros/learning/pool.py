@@ -60,7 +60,7 @@ def batches(
     for step in range(first_step, recipe.steps):
         while taken < lots_by(step):
             lot = next(lots)
-            pool = pool or Batch(*(part.new_empty((capacity * len(part), *part.shape[1:]), device=device) for part in lot))
+            pool = pool or Batch(*(_room_for(capacity, part, device) for part in lot))
             for held, part in zip(pool.select(_slot(taken % capacity)), lot, strict=True):
                 held.copy_(part, non_blocking=True)
             taken += 1
@@ -68,6 +68,11 @@ def batches(
         rng = np.random.default_rng((recipe.seed, rank, step, 1))
         chosen = torch.from_numpy(rng.integers(min(taken, capacity) * CROPS_PER_LOT, size=recipe.batch))
         yield pool.select(chosen.to(device, non_blocking=True))
+
+
+def _room_for(lots: int, part: torch.Tensor, device: torch.device) -> torch.Tensor:
+    layout = torch.channels_last if part.ndim == 4 else torch.contiguous_format
+    return torch.empty((lots * len(part), *part.shape[1:]), dtype=part.dtype, device=device, memory_format=layout)
 
 
 def _slot(index: int) -> slice:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 DEPTH_LOSSES = {"log_l1": 1.5, "l1": 0.4, "rmse": 0.6}
+SIGMA_WEIGHT = 0.02
 
 
 @dataclass(frozen=True)
@@ -19,11 +20,11 @@ class Recipe:
     seed: int = 0
     images: bool = True  # false trains on black images, to measure what the image adds
     data: str = "sim"
-    points: int = 500  # for data that has no sparse depth of its own
-    losses: dict[str, float] = field(default_factory=lambda: {**DEPTH_LOSSES, "uncertainty": 0.02})
+    samples: int = 500  # for data that has no sparse depth of its own
+    losses: dict[str, float] = field(default_factory=lambda: {**DEPTH_LOSSES, "uncertainty": SIGMA_WEIGHT})
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch", "learning_rate", "reuse", "pool", "points"):
+        for name in ("steps", "batch", "learning_rate", "reuse", "pool", "samples"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"the recipe's {name} is {getattr(self, name)}; it must be above 0")
         if len(self.crop) != 2 or any(side < 16 or side % 8 for side in self.crop):
@@ -48,7 +49,9 @@ class Recipe:
             if name not in defaults:
                 raise ValueError(f"a recipe has no '{name}'; it has {', '.join(defaults)}")
             try:
-                changes[name] = readers.get(name, _whole if type(defaults[name]) is int else type(defaults[name]))(value)
+                changes[name] = readers.get(name, _whole if type(defaults[name]) is int else type(defaults[name]))(
+                    value
+                )
             except (ValueError, TypeError, AttributeError, KeyError) as error:
                 raise ValueError(f"the recipe's {name} is {value!r}; it must be like {defaults[name]!r}") from error
         return replace(self, **changes)
@@ -60,5 +63,5 @@ def _whole(value: Any) -> int:
     return int(float(value))
 
 
-SHIPPED = Recipe(steps=60_000, batch=48, crop=(96, 128), reuse=12, pool=6000)
+SHIPPED = Recipe(steps=24_000, crop=(112, 128), learning_rate=4e-3, reuse=8)
 FAMILY = Recipe(steps=6000, losses={**DEPTH_LOSSES, "auxiliary": 0.5})

@@ -34,7 +34,7 @@ def join(batches: Iterable[Batch]) -> Batch:
 def crops(frame: Frame, count: int, size: Sequence[int], views: Sequence[str], rng: np.random.Generator) -> list[Batch]:
     assert frame.truth is not None
     sparse = frame.sparse if frame.lidar_origin is None else without_hidden(frame.sparse, frame.K, frame.lidar_origin)
-    grid = prefill(frame.rgb, sparse, frame.K, *size)
+    grid = prefill(frame.rgb, sparse, frame.K, least=size)
     unit = np.median(sparse.flat[grid.where])
     truth = _truth_in_cells(frame.truth, grid, rng)
     # Above the LiDAR's view nothing can be known. A little of it teaches sigma; more would swamp the loss.
@@ -43,11 +43,11 @@ def crops(frame: Frame, count: int, size: Sequence[int], views: Sequence[str], r
     others, poses = _other_views(frame, views, grid, unit)
     (rows, columns), samples = size, []
     for _ in range(count):
-        y, x = (int(rng.integers((whole - part) // 2 + 1)) for whole, part in zip(truth.shape, size, strict=True))
-        reference, target = maps[:, None, None, 2 * y : 2 * y + rows, 2 * x : 2 * x + columns]
-        camera = torch.from_numpy(grid.camera - np.array([[0, 2 * x, 2 * y]], np.float32))
-        features = grid.features[None, :, y : y + rows // 2, x : x + columns // 2]
-        window = others[None, ..., 2 * y : 2 * y + rows, 2 * x : 2 * x + columns]
+        y, x = (int(rng.integers(whole - part + 1)) for whole, part in zip(truth.shape, size, strict=True))
+        reference, target = maps[:, None, None, y : y + rows, x : x + columns]
+        camera = torch.from_numpy(grid.camera - np.array([[0, x, y]], np.float32))
+        features = grid.features[..., y : y + rows, x : x + columns]
+        window = others[None, ..., y : y + rows, x : x + columns]
         samples.append(Batch(features, reference, camera, target, window, poses[None]))
     return samples
 

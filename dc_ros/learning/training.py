@@ -98,6 +98,8 @@ def _picture(learner: Learner, batch: Batch) -> np.ndarray:
     view = learner.view(batch, learner.model)
     learner.model.train()
     assert view.image is not None
-    image, *depths = (torch.cat(list(x), 2).cpu().numpy() for x in (view.image, batch.reference, view.depth, view.truth))
+    image, *depths = (
+        torch.cat(list(x), 2).cpu().numpy() for x in (view.image, batch.reference, view.depth, view.truth)
+    )
     rgb = (255 * image.transpose(1, 2, 0) ** 2).astype(np.uint8)
     return np.vstack([rgb, *(pictures.colourise(depth[0], (0.3, 6)) for depth in depths)])

@@ -31,19 +31,20 @@ class CompletionNode(Node):
         super().__init__(NODE_NAME)
         settings = parameters.declare(self, self._on_settings)
         topics = {role: self.resolve_topic_name(role) for role in ("image", "points", "camera_info")}
-        self._pipeline = Pipeline(settings, topics["image"])
         if settings.image_transport == "compressed":
             remapped = self.resolve_topic_name("image/compressed")
             own = remapped != self.resolve_topic_name("image/compressed", only_expand=True)
             topics["image"] = remapped if own else topics["image"].removesuffix("/compressed") + "/compressed"
-            self._pipeline.image_topic = topics["image"]
+        self._pipeline = Pipeline(settings, topics["image"])
         self._health = Health(topics, time.monotonic(), settings)
         self._intake = Intake(settings, self._health)
         self._lock = threading.Condition()  # guards the intake and the health
         self._logged: dict[str, float] = {}
         self._described = ""
 
-        self._outputs = {name: self.create_publisher(ros_type(output.kind), f"~/{name}", 5) for name, output in OUTPUTS.items()}
+        self._outputs = {
+            name: self.create_publisher(ros_type(output.kind), f"~/{name}", 5) for name, output in OUTPUTS.items()
+        }
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 5)
         self._own_frame: Any = None
         inputs = [(role, kind, topics[role], 10) for role, kind in self._health.kinds.items()]
@@ -91,7 +92,9 @@ class CompletionNode(Node):
     def _work(self) -> None:
         warm_up(self._pipeline)
         completer = self._pipeline.completer
-        self.get_logger().info(f"ready: model {self._pipeline.settings.model} on {completer.device} in {completer.precision}")
+        self.get_logger().info(
+            f"ready: model {self._pipeline.settings.model} on {completer.device} in {completer.precision}"
+        )
         self._health.started_s, self.ready = time.monotonic(), True
         while job := self._newest_job():
             try:
@@ -139,7 +142,9 @@ class CompletionNode(Node):
         now_s = time.monotonic()
         if not self.ready:
             if self._due("compiling", now_s):
-                self.get_logger().info("warming up; the first start after installing compiles kernels, for up to a minute")
+                self.get_logger().info(
+                    "warming up; the first start after installing compiles kernels, for up to a minute"
+                )
             return
         graph = {name: kinds for name, kinds in self.get_topic_names_and_types() if self.count_publishers(name)}
         with self._lock:

@@ -14,7 +14,9 @@ def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
     given = {name: parameter.value for name, parameter in node._parameter_overrides.items()}
     settings = Settings().updated(given)
     for name, spec in SPECS.items():
-        node.declare_parameter(name, spec.checked(given.get(name, spec.default)), _descriptor(spec), ignore_override=True)
+        node.declare_parameter(
+            name, spec.checked(given.get(name, spec.default)), _descriptor(spec), ignore_override=True
+        )
 
     def change(parameters: list[Parameter]) -> SetParametersResult:
         nonlocal settings
@@ -32,10 +34,15 @@ def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
 def _descriptor(spec: Spec) -> ParameterDescriptor:
     # Dynamic typing lets 10 stand for 10.0; Spec.checked does the checking.
     descriptor = ParameterDescriptor(
-        description=spec.description, additional_constraints=spec.constraint, read_only=not spec.live, dynamic_typing=True
+        description=spec.description,
+        additional_constraints=spec.constraint,
+        read_only=not spec.live,
+        dynamic_typing=True,
     )
     if spec.limits and isinstance(spec.default, int):
         descriptor.integer_range = [IntegerRange(from_value=int(spec.limits[0]), to_value=int(spec.limits[1]), step=1)]
     elif spec.limits:
-        descriptor.floating_point_range = [FloatingPointRange(from_value=float(spec.limits[0]), to_value=float(spec.limits[1]))]
+        descriptor.floating_point_range = [
+            FloatingPointRange(from_value=float(spec.limits[0]), to_value=float(spec.limits[1]))
+        ]
     return descriptor

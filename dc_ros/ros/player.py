@@ -32,14 +32,13 @@ class Player:
     """A recording that fits the read-ahead is decoded once, however often it loops."""
 
     def __init__(self, node: Node, recording: Recording, topics: Collection[str] = (), clock: bool = False) -> None:
-        self._recording = recording
-        self._topics = {name: t for name, t in recording.topics.items() if t.kind in KINDS and (not topics or name in topics)}
+        self._node, self._recording = node, recording
+        self._topics = {
+            name: t for name, t in recording.topics.items() if t.kind in KINDS and (not topics or name in topics)
+        }
         if not any(topic.messages for topic in self._topics.values()):
             raise ValueError("the recording has no image, cloud, CameraInfo, TF or odometry message to play")
-        self._publishers = {
-            name: node.create_publisher(ros_type(topic.kind), name, LATCHED if name.endswith("/tf_static") else 20)
-            for name, topic in self._topics.items()
-        }
+        self.advertise()
         self._clock = node.create_publisher(ros_type(messages.CLOCK), "/clock", 1) if clock else None
         self._rest: Iterator[Packet] | None = self._packets()
         self._head: list[Packet] = []
@@ -52,10 +51,25 @@ class Player:
         else:
             self._rest = None
 
+    def advertise(self) -> None:
+        self._publishers = {
+            name: self._node.create_publisher(
+                ros_type(topic.kind), name, LATCHED if name.endswith("/tf_static") else 20
+            )
+            for name, topic in self._topics.items()
+        }
+
+    def withdraw(self) -> None:
+        for publisher in self._publishers.values():
+            self._node.destroy_publisher(publisher)
+
     def heard(self) -> bool:
         """Whether each kind of sensor in the recording has a subscriber."""
         groups = ((messages.CLOUD,), (messages.IMAGE, messages.COMPRESSED))
-        counts = [[p.get_subscription_count() for name, p in self._publishers.items() if self._topics[name].kind in kinds] for kinds in groups]
+        counts = [
+            [p.get_subscription_count() for name, p in self._publishers.items() if self._topics[name].kind in kinds]
+            for kinds in groups
+        ]
         return all(any(group) for group in counts if group)
 
     def wait_until_heard(self, seconds: float, stopping: threading.Event) -> None:
@@ -87,6 +101,7 @@ class Player:
             # One more period passes before the next lap, so that the rate holds across the seam.
             paced_ns = (sweeps_ns[-1] - sweeps_ns[0]) * frames / (frames - 1) if frames > 1 and sweeps_ns else 1e8
             lap_start = max(lap_start + max(paced_ns, last_ns - first_ns) / 1e9 / rate, time.monotonic())
+        stopping.wait(max(lap_start - time.monotonic(), 0))
         for publisher in self._publishers.values():
             publisher.wait_for_all_acked(Duration(seconds=1))
 

@@ -1,13 +1,15 @@
 """The real node in its own process, fed and heard over DDS on this machine alone. For the demo and the benchmark."""
 
+import math
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import psutil
@@ -22,7 +24,7 @@ from dc_ros.files import config_folder
 from dc_ros.ros.convert import ros_type
 from dc_ros.ros.player import Packet, Player
 from dc_ros.stream import messages
-from dc_ros.stream.settings import NODE_NAME
+from dc_ros.stream.settings import NODE_NAME, Settings
 
 START_UP_S = 180
 
@@ -61,12 +63,16 @@ def spinning(name: str) -> Iterator[Node]:
 
 
 @contextmanager
-def node_process(topics: Mapping[str, str], parameters: Mapping[str, Any], **options: Any) -> Iterator[subprocess.Popen]:
+def node_process(
+    topics: Mapping[str, str], parameters: Mapping[str, Any], **options: Any
+) -> Iterator[subprocess.Popen]:
     command = [sys.executable, "-m", "dc_ros.ros.main", "--ros-args"]
     for role, topic in topics.items():
         command += ["-r", f"{role}:={topic}"] if topic else []
     for name, value in parameters.items():
-        text = yaml.safe_dump(value, default_style='"' if isinstance(value, str) else None, default_flow_style=True, width=10**6)
+        text = yaml.safe_dump(
+            value, default_style='"' if isinstance(value, str) else None, default_flow_style=True, width=10**6
+        )
         command += ["-p", f"{name}:={text.splitlines()[0]}"]
     with subprocess.Popen(command, **options) as process:
         try:
@@ -84,52 +90,73 @@ class Outcome(NamedTuple):
     latencies_s: list[float]  # one for each depth received, from the later input being sent
     clouds: int
     seconds: float
-    start_up_s: float  # from starting the node to its first depth, less the player's pause
     cpu_s: float
     memory_mb: float
 
 
-def run_trial(replay: Replay, rate: float, laps: int, on_depth: Callable[[Any], None] | None = None) -> Outcome:
-    """Play the recording into a node, while listening to depth and obstacles."""
-    isolate()
-    topics, parameters = replay.topics, replay.settings.changed()
-    if replay.recording.topics[topics["image"]].kind == messages.COMPRESSED:
-        parameters["image_transport"] = "compressed"
-    image_sent: dict[int, float] = {}
-    cloud_sent: dict[int, float] = {}
-    latencies, heard_s, sent, clouds = [], [], [], []
+class Trial(ExitStack):
+    """Plays a recording into a node, while listening to its depth and obstacles."""
 
-    def on_sent(packet: Packet) -> None:
-        if packet.topic == topics["image"]:
-            image_sent[packet.stamp_ns] = time.monotonic()
-        elif packet.topic == topics["points"]:
-            cloud_sent[packet.stamp_ns] = time.monotonic()
-            sent.append(cloud_sent[packet.stamp_ns])
+    def __init__(self, replay: Replay, settings: Settings, on_depth: Callable[[Any], None] | None = None) -> None:
+        super().__init__()
+        self._replay, self._settings, self._on_depth = replay, settings, on_depth
+        self._sent_s: dict[str, dict[int, float]] = {replay.topics["image"]: {}, replay.topics["points"]: {}}
+        self._latencies_s: list[float] = []
+        self._counts: Counter[str] = Counter()
+        self.first_depth_s = math.nan  # from starting the node, less the player's pause for discovery
 
-    def depth_heard(message: Any) -> None:
-        heard_s.append(time.monotonic())
-        stamp = messages.stamp_ns(message)
-        cloud = min(list(cloud_sent), key=lambda other: abs(other - stamp))
-        latencies.append(heard_s[-1] - max(image_sent[stamp], cloud_sent[cloud]))
-        if on_depth:
-            on_depth(message)
-
-    with spinning("dc_ros_trial") as node:
-        node.create_subscription(ros_type(messages.IMAGE), f"/{NODE_NAME}/depth/image_rect", depth_heard, 10)
-        node.create_subscription(ros_type(messages.CLOUD), f"/{NODE_NAME}/obstacles", lambda _: clouds.append(1), 10)
-        player = Player(node, replay.recording, [*topics.values(), *replay.transform_topics])
-        launched = time.monotonic()
-        with node_process({**topics, **{f"/{role}": name for name, role in replay.transform_topics.items()}}, parameters) as process:
-            while not player.heard():
-                if process.poll() is not None or time.monotonic() > launched + START_UP_S:
+    def __enter__(self) -> "Trial":
+        isolate()
+        with ExitStack() as stack:
+            node, replay = stack.enter_context(spinning("dc_ros_trial")), self._replay
+            node.create_subscription(ros_type(messages.IMAGE), f"/{NODE_NAME}/depth/image_rect", self._depth_heard, 10)
+            node.create_subscription(
+                ros_type(messages.CLOUD), f"/{NODE_NAME}/obstacles", self._cloud_heard, 10, raw=True
+            )
+            self._player = Player(node, replay.recording, [*replay.topics.values(), *replay.transform_topics])
+            remaps = replay.topics | {f"/{role}": name for name, role in replay.transform_topics.items()}
+            launched = time.monotonic()
+            self._process = stack.enter_context(node_process(remaps, self._settings.changed()))
+            while not self._player.heard():
+                if self._process.poll() is not None or time.monotonic() > launched + START_UP_S:
                     raise ValueError("the node did not start; its log says why")
                 time.sleep(0.02)
-            start_up_s, never = time.monotonic() - launched, threading.Event()
-            player.wait_until_heard(1, never)
-            usage = psutil.Process(process.pid)
-            cpu_before, began = sum(usage.cpu_times()[:2]), time.monotonic()
-            player.play(rate, laps, never, on_sent)
-            seconds = time.monotonic() - began
-            time.sleep(0.5)
-            cpu_s, memory_mb = sum(usage.cpu_times()[:2]) - cpu_before, usage.memory_info().rss / 1e6
-    return Outcome(len(sent), latencies, len(clouds), seconds, start_up_s + sum(latencies[:1]), cpu_s, memory_mb)
+            self._subscribed_s = time.monotonic() - launched
+            self.push(stack.pop_all())
+        return self
+
+    def play(self, rate: float, laps: int | None, seconds: float = 1e6) -> Outcome:
+        usage, stopping = psutil.Process(self._process.pid), threading.Event()
+        self._player.wait_until_heard(10, stopping)
+        self._latencies_s, self._counts = [], Counter()
+        cpu_before, began = sum(usage.cpu_times()[:2]), time.monotonic()
+
+        def on_sent(packet: Packet) -> None:
+            self._counts[packet.topic] += 1
+            self._sent_s.get(packet.topic, {})[packet.stamp_ns] = time.monotonic()
+            if time.monotonic() > began + seconds:
+                stopping.set()
+
+        self._player.play(rate, laps, stopping, on_sent)
+        took = time.monotonic() - began
+        time.sleep(0.5)
+        if math.isnan(self.first_depth_s) and self._latencies_s:
+            self.first_depth_s = self._subscribed_s + self._latencies_s[0]
+        cpu_s, memory_mb = sum(usage.cpu_times()[:2]) - cpu_before, usage.memory_info().rss / 1e6
+        sent = self._counts[self._replay.topics["points"]]
+        return Outcome(sent, self._latencies_s, self._counts["obstacles"], took, cpu_s, memory_mb)
+
+    def restart_sensors(self, silence_s: float) -> None:
+        self._player.withdraw()
+        time.sleep(silence_s)
+        self._player.advertise()
+
+    def _cloud_heard(self, _: bytes) -> None:
+        self._counts["obstacles"] += 1
+
+    def _depth_heard(self, message: Any) -> None:
+        now_s, stamp, (images, clouds) = time.monotonic(), messages.stamp_ns(message), self._sent_s.values()
+        cloud = min(list(clouds), key=lambda other: abs(other - stamp))
+        self._latencies_s.append(now_s - max(images[stamp], clouds[cloud]))
+        if self._on_depth:
+            self._on_depth(message)

@@ -18,7 +18,9 @@ class Camera(NamedTuple):
     description: str
 
 
-def read_camera(info: Calibration, size: tuple[int, int], topic: str, settings: Settings, kitti: bool = False) -> Camera:
+def read_camera(
+    info: Calibration, size: tuple[int, int], topic: str, settings: Settings, kitti: bool = False
+) -> Camera:
     """`size` is the image's width and height. `kitti` says that `info` came from KITTI's files."""
     K, R, P = np.reshape(info.K, (3, 3)), np.reshape(info.R, (3, 3)), np.reshape(info.P, (3, 4))
     has_K, has_P = _is_pinhole(K), _is_pinhole(P[:, :3])

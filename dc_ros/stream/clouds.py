@@ -29,7 +29,9 @@ def field(message: Any, *names: str) -> np.ndarray | None:
         return None
     dtype = np.dtype((">" if message.is_bigendian else "<") + POINT_TYPES.get(found.datatype, "V1"))
     if dtype.kind == "V" or found.offset + dtype.itemsize > step:
-        raise ValueError(f"field {found.name} (type {found.datatype} at {found.offset}) does not fit {step}-byte points")
+        raise ValueError(
+            f"field {found.name} (type {found.datatype} at {found.offset}) does not fit {step}-byte points"
+        )
     return np.ndarray((height, width), dtype, memoryview(message.data), found.offset, (row_step, step))
 
 

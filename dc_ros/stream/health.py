@@ -37,7 +37,11 @@ class Health:
     def __init__(self, topics: Mapping[str, str], now_s: float, settings: Settings) -> None:
         """`topics` names the topic of each role: image, points and camera_info."""
         self.topics, self.started_s, self._needs_info = topics, now_s, not settings.camera_calibration
-        image = messages.COMPRESSED if settings.image_transport == "compressed" else messages.IMAGE
+        image = (
+            messages.COMPRESSED
+            if settings.image_transport == "compressed" or topics["image"].endswith("/compressed")
+            else messages.IMAGE
+        )
         self.kinds = {"image": image, "points": messages.CLOUD, "camera_info": messages.INFO}
         self.best_effort: set[str] = set()
         self.drops: Counter[str] = Counter()
@@ -78,6 +82,11 @@ class Health:
             for role in ("image", "points")
         )
         return float(image - cloud)
+
+    def rate_hz(self, role: str) -> float:
+        """Over the last few seconds in which it was heard."""
+        times = [at_s for at_s, _ in self._heard[role]]
+        return _rate(times, times[-1]) if times else 0.0
 
     def report(self, now_s: float, graph: Mapping[str, Sequence[str]]) -> Report:
         """`graph` gives the types of each topic that has a publisher."""

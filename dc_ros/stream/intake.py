@@ -47,7 +47,7 @@ class Intake:
         self._infos: deque[Any] = deque(maxlen=60)
         self._info_with_each_image = False
         self._calibration: Calibration | None = None
-        self._camera_from_lidar, self._kitti = settings.camera_from_lidar(), False
+        self.camera_from_lidar, self._kitti = settings.camera_from_lidar(), False
         if settings.camera_calibration:
             self._read_calibration(Path(settings.camera_calibration).expanduser())
 
@@ -60,8 +60,8 @@ class Intake:
             return
         kitti, index = KittiCalibration(path), self.settings.camera_kitti_index
         self._calibration = kitti.camera(index)
-        if self._camera_from_lidar is None:
-            self._camera_from_lidar = kitti.camera_from_lidar(index)
+        if self.camera_from_lidar is None:
+            self.camera_from_lidar = kitti.camera_from_lidar(index)
 
     @property
     def waiting(self) -> bool:
@@ -119,7 +119,7 @@ class Intake:
     def _prepare(self, pending: _Pending, patient: bool) -> Job | None:
         (image, cloud, arrival_s), times = pending.pair, pending.times_s
         calibration = self._calibration or self._calibration_for(image, patient)
-        mount = find_mount(self.tree, image, cloud, self.settings, self._camera_from_lidar)
+        mount = find_mount(self.tree, image, cloud, self.settings, self.camera_from_lidar)
         middle_ns = stamp_ns(cloud) + (0 if times is None else int(float(times.min() + times.max()) * 5e8))
         motion = find_motion(self.tree, image, cloud, middle_ns, self.settings)
         if calibration is None or (motion.late and patient):

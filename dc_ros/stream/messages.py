@@ -48,7 +48,9 @@ def image(header: Message, pixels: np.ndarray, encoding: str) -> Message:
     height, width = pixels.shape[:2]
     data = np.ascontiguousarray(pixels).reshape(-1).view(np.uint8)
     step = len(data) // height
-    return Message(IMAGE, header=header, height=height, width=width, encoding=encoding, is_bigendian=0, step=step, data=data)
+    return Message(
+        IMAGE, header=header, height=height, width=width, encoding=encoding, is_bigendian=0, step=step, data=data
+    )
 
 
 def cloud(header: Message, points: np.ndarray, dense: bool = True) -> Message:

@@ -42,7 +42,9 @@ def points(result: Result, pixels: np.ndarray, layout: str) -> np.ndarray:
 
 
 def _points(result: Result) -> Message:
-    return messages.cloud(_header(result), points(result, thinning.all_pixels(result.depth), result.settings.points_layout))
+    return messages.cloud(
+        _header(result), points(result, thinning.all_pixels(result.depth), result.settings.points_layout)
+    )
 
 
 def _obstacles(result: Result) -> Message:

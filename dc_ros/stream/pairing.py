@@ -79,7 +79,11 @@ class Pairer:
         if not later:
             return False
         before = [image.stamp_ns for image in self._images if image.stamp_ns <= cloud.stamp_ns]
-        if before and len(self._periods_ns) > 2 and min(later) - max(before) < 1.5 * statistics.median_low(self._periods_ns):
+        if (
+            before
+            and len(self._periods_ns) > 2
+            and min(later) - max(before) < 1.5 * statistics.median_low(self._periods_ns)
+        ):
             return True
         # An image is missing here. It may only be late.
         cloud.passed_s = now_s if cloud.passed_s is None else cloud.passed_s
@@ -97,6 +101,8 @@ class Pairer:
                     held.expiry_s = min(held.expiry_s, now_s + GRACE_S)
         queue.append(_Held(message, stamp, now_s, now_s + HOLD_S))
         evicted = []
-        while len(queue) > MOST_MESSAGES or (len(queue) > 2 and sum(len(held.message.data) for held in queue) > MOST_BYTES):
+        while len(queue) > MOST_MESSAGES or (
+            len(queue) > 2 and sum(len(held.message.data) for held in queue) > MOST_BYTES
+        ):
             evicted.append(queue.pop(0))
         return evicted

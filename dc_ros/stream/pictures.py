@@ -14,12 +14,16 @@ def heat(values: np.ndarray, known: np.ndarray, background: np.ndarray | None = 
     """RGB for values from 0 to 1."""
     levels = cv2.convertScaleAbs(np.where(known, values, 0).clip(0, 1), alpha=225, beta=15)
     colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_TURBO), cv2.COLOR_BGR2RGB)
-    return cv2.copyTo(colours, known.view(np.uint8), np.zeros_like(colours) if background is None else background.copy())
+    return cv2.copyTo(
+        colours, known.view(np.uint8), np.zeros_like(colours) if background is None else background.copy()
+    )
 
 
 def colourise(depth: np.ndarray, span: tuple[float, float], background: np.ndarray | None = None) -> np.ndarray:
     known = (depth > 0) & (depth < np.inf)
-    nearness = np.log(np.float32(span[1]) / np.where(known, depth, np.float32(1))) / np.float32(np.log(span[1] / span[0]))
+    nearness = np.log(np.float32(span[1]) / np.where(known, depth, np.float32(1))) / np.float32(
+        np.log(span[1] / span[0])
+    )
     return heat(nearness, known, background)
 
 

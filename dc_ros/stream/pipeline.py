@@ -45,7 +45,7 @@ class Result(NamedTuple):
 
 class Pipeline:
     def __init__(self, settings: Settings, image_topic: str, precision: str = "auto") -> None:
-        self.settings, self.image_topic = settings, image_topic
+        self.settings, self._image_topic = settings, image_topic
         self.completer = DepthCompleter(settings.model, settings.device, settings.threads, precision)
         self.stopwatch = Stopwatch()
         self._camera: tuple[object, Camera] | None = None
@@ -63,7 +63,9 @@ class Pipeline:
 
         size = rgb.shape[1], rgb.shape[0]
         if self._camera is None or self._camera[0] != (job.calibration, size):
-            camera = read_camera(job.calibration, size, self.image_topic, settings or self.settings, job.from_kitti_files)
+            camera = read_camera(
+                job.calibration, size, self._image_topic, settings or self.settings, job.from_kitti_files
+            )
             self._camera = (job.calibration, size), camera
         camera = self._camera[1]
         rgb = camera.rectify(rgb)

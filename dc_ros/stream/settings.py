@@ -37,7 +37,9 @@ class Spec(NamedTuple):
         if self.name == "lidar.extrinsics" and not isinstance(value, str) and np.iterable(value):
             return " ".join(map(str, value))
         if not isinstance(value, str) or (self.choices and value not in self.choices):
-            raise ValueError(f"{self.name} is {value!r}; it must be {'one of ' + self.constraint if self.choices else 'text'}")
+            raise ValueError(
+                f"{self.name} is {value!r}; it must be {'one of ' + self.constraint if self.choices else 'text'}"
+            )
         return value
 
 
@@ -98,7 +100,9 @@ class Settings:
     motion_frame: str = _setting(
         "motion.frame", "auto", "The odometry frame for motion compensation. auto: odom, else world. none: off."
     )
-    depth_min_range: float = _setting("depth.min_range", 0.1, "Nearer depth is not published (m).", (0, 1000), live=True)
+    depth_min_range: float = _setting(
+        "depth.min_range", 0.1, "Nearer depth is not published (m).", (0, 1000), live=True
+    )
     depth_max_range: float = _setting(
         "depth.max_range", 120.0, "Farther depth is not published (m).", (0.1, 1000), live=True
     )
@@ -116,7 +120,11 @@ class Settings:
         "points.layout", "xyzrgb", "The fields of both clouds. xyzirc is Autoware's.", choices=("xyzrgb", "xyzirc")
     )
     obstacles_range: float = _setting(
-        "obstacles.range", 15.0, "Beyond this depth only the few points that clear a costmap are kept (m).", (0.5, 200), live=True
+        "obstacles.range",
+        15.0,
+        "Beyond this depth only the few points that clear a costmap are kept (m).",
+        (0.5, 200),
+        live=True,
     )
     obstacles_voxel: float = _setting(
         "obstacles.voxel", 0.1, "One point is kept in each cube of this side (m).", (0.01, 2), live=True
@@ -188,5 +196,7 @@ def read_parameter_file(path: Path) -> dict[str, Any]:
 def _flattened(tree: dict, prefix: str = "") -> dict[str, Any]:
     flat = {}
     for key, value in tree.items():
-        flat.update(_flattened(value, f"{prefix}{key}.") if value and isinstance(value, dict) else {prefix + key: value})
+        flat.update(
+            _flattened(value, f"{prefix}{key}.") if value and isinstance(value, dict) else {prefix + key: value}
+        )
     return flat

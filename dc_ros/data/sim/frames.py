@@ -29,30 +29,35 @@ def random_frames(rng: Generator, views: Sequence[str] = ()) -> Iterator[Frame]:
         return sensor.photograph(radiance, np.random.default_rng(faults), night), depth
 
     photo, depth = shoot(world_from_camera)
-    moves = {"temporal": from_euler((0, 0, 0.1 if world.indoors else 0.6)), "stereo": from_euler((0.06 if world.indoors else 0.25, 0, 0))}
+    moves = {
+        "temporal": from_euler((0, 0, 0.1 if world.indoors else 0.6)),
+        "stereo": from_euler((0.06 if world.indoors else 0.25, 0, 0)),
+    }
     others = {name: (shoot(world_from_camera @ invert(moves[name]))[0], moves[name]) for name in views}
     half_view = np.degrees(np.arctan((SHAPE[1] / 2 + abs(K[0, 2] - SHAPE[1] / 2)) / K[0, 0]))
     for _ in range(SCANS):
         reach = rng.uniform(70, 120)
-        origin = None
-        if rng.random() < (0.4 if world.indoors else 0.04):
-            sparse = _scattered(depth, rng, reach)
+        truth = np.where(depth < reach, depth, np.inf).astype(np.float32)
+        if rng.random() < (0.45 if world.indoors else 0.05):
+            (sparse, truth), origin = _scattered(truth, rng), None
         else:
             world_from_lidar = world_from_body @ _random_mount(world_from_body[2, 3], rng)
             points = lidar.noisy_scan(world, world_from_lidar, lidar.random_beams(rng, half_view + 6), rng, reach)
             error = from_euler((0, 0, 0), *rng.normal(0, rng.choice([1e-4, 4e-4, 1.5e-3], p=[0.6, 0.3, 0.1]), 3))
             camera_from_lidar = invert(world_from_camera) @ world_from_lidar @ error
-            sparse, origin = project(apply(camera_from_lidar, points), K, SHAPE), camera_from_lidar[:3, 3]
+            sparse = project(apply(camera_from_lidar, points), K, SHAPE)
+            origin = camera_from_lidar[:3, 3] if rng.random() < 0.4 else None
+        if not world.exact:
+            # No real surface is as flat as a box's.
+            swell = 1 + _field(rng, 16, 0.012 * rng.random() * (0.4 if world.indoors else 1))
+            sparse, truth = sparse * swell, _ragged(truth, rng) * swell
         if np.count_nonzero(sparse) >= 20:
-            truth = np.where(depth < reach, depth, np.inf).astype(np.float32)
-            if not world.exact:
-                truth = _ragged(truth, rng)
-            yield Frame(_misregistered(photo, rng), sparse, K, truth, origin if rng.random() < 0.4 else None, others=others)
+            yield Frame(_misregistered(photo, rng), sparse, K, truth, origin, others=others)
 
 
 def _random_camera(world: World, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
     if world.indoors:
-        height, pitch, focal = rng.uniform(0.3, 1.8), rng.uniform(-0.05, 0.45), rng.uniform(400, 800)
+        height, pitch, focal = rng.uniform(0.3, 1.8), rng.uniform(-0.1, 0.55), rng.uniform(400, 800)
     else:
         height = rng.uniform(1.4, 2) if rng.random() < 0.75 else log_uniform(rng, 0.35, 2.5)
         pitch, focal = rng.normal(0, 0.025), rng.uniform(620, 800) if rng.random() < 0.7 else rng.uniform(380, 800)
@@ -75,18 +80,30 @@ def _random_mount(height: float, rng: Generator) -> np.ndarray:
     return from_euler(offset, *rng.normal(0, 0.012 if rng.random() < 0.85 else 0.1, 3))
 
 
-def _scattered(depth: np.ndarray, rng: Generator, reach_m: float) -> np.ndarray:
-    chosen = rng.choice(depth.size, int(log_uniform(rng, 120, 1500)))
-    sparse = np.zeros_like(depth)
-    sparse.flat[chosen] = depth.flat[chosen] * rng.normal(1, 0.008 * rng.random(), len(chosen))
-    return np.where(sparse < reach_m, sparse, 0)
+def _field(rng: Generator, rows: int, deviation: float) -> np.ndarray:
+    """Smooth noise over the image, with about that many swings from top to bottom."""
+    coarse = rng.normal(0, deviation, (rows, rows)).astype(np.float32)
+    return cv2.resize(coarse, SHAPE[::-1], interpolation=cv2.INTER_CUBIC)
+
+
+def _scattered(truth: np.ndarray, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Random points, and their truth."""
+    if rng.random() < 0.6:  # from a depth camera, which fattens near things, is registered loosely, and has holes
+        truth = cv2.erode(truth.clip(max=1e4), np.ones(rng.integers(2, 11, 2), np.uint8))
+        truth = np.roll(truth, rng.integers(-3, 4, 2), (0, 1))
+        reach = min(np.percentile(truth[::8, ::8], rng.uniform(70, 100)), 100) * (1 + _field(rng, 24, 0.1))
+        truth = np.where((truth < reach) & (_field(rng, 16, 1) < rng.uniform(1, 3)), truth, 0)
+    chosen = rng.choice(truth.size, int(log_uniform(rng, 150, 1500)))
+    sparse = np.zeros_like(truth)
+    sparse.flat[chosen] = truth.flat[chosen] * rng.normal(1, 0.008 * rng.random(), len(chosen))
+    return np.nan_to_num(sparse, posinf=0), truth
 
 
 def _ragged(truth: np.ndarray, rng: Generator) -> np.ndarray:
     """Edges moved by a pixel or two, as things sway and move between the sensors' instants. Surfaces stay."""
-    shift = cv2.resize(rng.normal(0, (1.5, 1), (6, 14, 2)).astype(np.float32), SHAPE[::-1], interpolation=cv2.INTER_CUBIC)
-    shift += np.indices(SHAPE, np.float32)[::-1].transpose(1, 2, 0)
-    moved = cv2.remap(truth, shift, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    v, u = np.indices(SHAPE, np.float32)
+    u, v = u + _field(rng, 10, 1.5), v + _field(rng, 10, 1)
+    moved = cv2.remap(truth, u, v, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
     return np.where((moved < 0.87 * truth) | (truth < 0.87 * moved), moved, truth)
 
 

@@ -38,20 +38,33 @@ def random_beams(rng: Generator, half_view_deg: float) -> Beams:
     kind = rng.random()
     if kind < 0.08:
         return rosette(rng, int(log_uniform(rng, 3000, 24000)), rng.uniform(20, 45))
-    if kind < 0.55:  # an automotive LiDAR that looks down, whole or with rings left out
-        elevations = rng.uniform(1.5, 5) - np.arange(64) * rng.uniform(0.33, 0.48)
-        every = rng.choice([1, 2, 4, 8, 16], p=[0.34, 0.08, 0.3, 0.25, 0.03])
-        elevations = elevations[rng.integers(every) :: every]
-    elif kind < 0.65:  # dense at the horizon
+    if kind < 0.6:
+        return _automotive(rng, half_view_deg)
+    if kind < 0.68:  # dense at the horizon
         spread = np.linspace(-1, 0.8, rng.choice([32, 40, 64, 128]))
         elevations = 6 * spread + 19 * spread**5 - 1
     else:
         count = rng.choice([1, 2, 4, 8, 16, 32, 64, 128], p=[0.04, 0.02, 0.05, 0.1, 0.35, 0.24, 0.12, 0.08])
         gap = min(log_uniform(rng, 25, 60) / count, rng.uniform(1.5, 4))
         elevations = (np.arange(count) - (count - 1) / 2) * gap - rng.uniform(0, 0.25) * count * gap
-    elevations = elevations + rng.normal(0, 0.04 * rng.integers(2), len(elevations))
-    step = rng.uniform(0.15, 0.21) if kind < 0.45 else log_uniform(rng, 0.12, 0.6)
-    beams = rings(elevations, step, half_view_deg)
+    return _uneven(rng, elevations, log_uniform(rng, 0.12, 0.6), half_view_deg)
+
+
+def _automotive(rng: Generator, half_view_deg: float) -> Beams:
+    """64 rings that look down: whole, or thinned by ring, or by bands of elevation, which breaks rings up."""
+    gap, every = rng.uniform(0.33, 0.48), rng.choice([1, 2, 4, 8, 16], p=[0.32, 0.07, 0.33, 0.26, 0.02])
+    elevations = rng.uniform(1.5, 5) - np.arange(64) * gap + rng.normal(0, 0.05, 64)
+    beams = _uneven(rng, elevations, rng.uniform(0.15, 0.21), half_view_deg)
+    band = beams.ring
+    if rng.random() < 0.6:
+        sway = 0.12 * np.sin(beams.azimuth * rng.uniform(2, 9) + rng.uniform(0, 6.3, 64)[band])
+        band = (np.degrees(beams.elevation) + sway + rng.normal(0, 0.04, len(band))) // (gap * rng.uniform(0.85, 1.15))
+    kept = band % every == rng.integers(every)
+    return Beams(*(part[kept] for part in beams))
+
+
+def _uneven(rng: Generator, elevations: np.ndarray, step: float, half_view_deg: float) -> Beams:
+    beams = rings(elevations + rng.normal(0, 0.04 * rng.integers(2), len(elevations)), step, half_view_deg)
     stagger = np.radians(step) * rng.random(len(elevations)) * (rng.random() < 0.8)
     return beams._replace(azimuth=beams.azimuth + stagger[beams.ring])
 
@@ -66,7 +79,7 @@ def scan(world: World, world_from_lidar: np.ndarray, beams: Beams, reach_m: floa
 
 def noisy_scan(world: World, world_from_lidar: np.ndarray, beams: Beams, rng: Generator, reach_m: float) -> np.ndarray:
     """The points that come back, with wide beams, motion, ring biases, noise and losses."""
-    count, per_ring = len(beams.ring), (3, beams.ring.max() + 1)
+    count, per_ring = len(beams.ring), (3, beams.ring.max(initial=0) + 1)
     faults = rng.choice([0, 0.5, 1, 1.5], p=[0.1, 0.3, 0.4, 0.2])
     tilt, turn, bias = faults * rng.normal(size=per_ring)[:, beams.ring]
     aimed = Beams(beams.azimuth + 6e-4 * turn, beams.elevation + 3e-4 * tilt, beams.ring)

@@ -134,8 +134,10 @@ def warehouse(rng: Generator) -> Scene:
 
 
 def room(rng: Generator) -> Scene:
-    length, right, left, height = rng.uniform((3, 1.3, 1.3, 2.4), (10, 4, 4, 3.5))
+    length, right, left, height = rng.uniform((3, 1.3, 1.3, 2.4), (12, 5, 5, 3.5))
     scene = _hall(rng, length, right, left, height)
+    if rng.random() < 0.5:
+        objects.table(scene.at(rng.uniform(1.1, 2), rng.normal(0, 0.4), rng.normal(np.pi / 2, 0.3)), rng)
     for _ in range(rng.integers(4, 18)):
         spot = scene.at(rng.uniform(1.6, length), rng.uniform(-right, left), rng.uniform(0, 6.3))
         kind = rng.random()

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
+from dc_ros.data.sim import textures
 from dc_ros.data.sim.materials import log_uniform
 
 
@@ -15,6 +16,11 @@ def expose(radiance: np.ndarray, level: float = 0.2, gamma: float = 2.0) -> np.n
 
 def photograph(radiance: np.ndarray, rng: Generator, night: bool = False) -> np.ndarray:
     height, width = radiance.shape[:2]
+    if rng.random() < 0.6:  # fine detail that no texel resolves: gravel, twigs, dappled light
+        tile = textures.atlas()[rng.integers(textures.COUNT), 0]
+        detail = np.tile(tile, (height // len(tile) + 1, width // len(tile) + 1))[:height, :width]
+        amount = cv2.resize(rng.uniform(-0.2, 0.45, (5, 9)).astype(np.float32), (width, height)).clip(min=0)
+        radiance = radiance * np.exp(detail * amount)[..., None]
     if rng.random() < 0.3:  # glare around bright things
         small = cv2.GaussianBlur(np.ascontiguousarray(radiance[::8, ::8]), (0, 0), rng.uniform(1, 6))
         radiance = radiance + np.float32(rng.uniform(0.02, 0.25)) * cv2.resize(small, (width, height))

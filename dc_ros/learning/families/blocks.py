@@ -45,7 +45,7 @@ class Family(nn.Module):
         raise NotImplementedError
 
     def forward(self, features: Tensor, reference: Tensor, camera: Tensor) -> Estimate:
-        planes = functional.pixel_shuffle(features[:, : 4 * (RGB + 3)], 2).float()
+        planes = features[:, : RGB + 3].float().contiguous()
         typical = reference.log().mean((1, 2, 3), keepdim=True)
         fill, mask = reference.log() - typical, planes[:, HIT, None]
         sparse = (fill + planes[:, QUADRANTS, None]) * mask

@@ -34,6 +34,8 @@ class DEDN(Family):
 
     def predict(self, inputs: Inputs) -> Prediction:
         levels = [inputs.returns]
-        for down, guided, guide in zip(self.down, self.guided, self.image_decoder(self.image_encoder(inputs.rgb)), strict=True):
+        for down, guided, guide in zip(
+            self.down, self.guided, self.image_decoder(self.image_encoder(inputs.rgb)), strict=True
+        ):
             levels.append(guided(down(levels[-1]), guide))
         return self.head(self.decoder(levels[1:])[0]), {}

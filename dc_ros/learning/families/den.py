@@ -1,6 +1,5 @@
 """Dual-encoder network: image and returns meet only in the decoder."""
 
-
 from dc_ros.learning.families.blocks import Decoder, Encoder, Family, Head, Inputs, Prediction
 
 

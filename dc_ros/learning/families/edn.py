@@ -1,6 +1,5 @@
 """Encoder-decoder network: image and returns go in together."""
 
-
 from dc_ros.learning.families.blocks import Family, Inputs, Prediction, UNet
 
 

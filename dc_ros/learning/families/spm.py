@@ -30,7 +30,9 @@ class Convolutional(Family):
     def predict(self, inputs: Inputs) -> Prediction:
         first, confidence, guide = self.net(inputs.fused).tensor_split([1, 2], 1)
         # A return may have seen past an edge, so how firmly it anchors is learned.
-        return self.propagate(first, guide, inputs.sparse, inputs.mask * (confidence + 2).sigmoid()), {"first_depth": first}
+        return self.propagate(first, guide, inputs.sparse, inputs.mask * (confidence + 2).sigmoid()), {
+            "first_depth": first
+        }
 
 
 class NonLocal(Convolutional):

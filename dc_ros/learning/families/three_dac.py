@@ -40,7 +40,11 @@ class ThreeDAC(Family):
         levels = self.encoder(inputs.fused)
         for level, conv in enumerate(self.in_space, 1):
             # Each site of this level stands for its nearest return.
-            nearness, which = functional.max_pool2d((-inputs.sparse).exp() * inputs.mask, 2 << level, return_indices=True)
-            points = inputs.points.flatten(2).gather(2, which.flatten(2).expand(-1, 3, -1)).unflatten(2, which.shape[2:])
+            nearness, which = functional.max_pool2d(
+                (-inputs.sparse).exp() * inputs.mask, 2 << level, return_indices=True
+            )
+            points = (
+                inputs.points.flatten(2).gather(2, which.flatten(2).expand(-1, 3, -1)).unflatten(2, which.shape[2:])
+            )
             levels[level] = levels[level] + conv(levels[level], points, (nearness > 0).float())
         return self.head(self.decoder(levels)[0]), {}

@@ -1,6 +1,5 @@
 """Training with auxiliary images: the image is a target in training, and never an input."""
 
-
 from dc_ros.learning.families.blocks import Decoder, Encoder, Family, Head, Inputs, Prediction
 
 

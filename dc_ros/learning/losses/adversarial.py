@@ -18,5 +18,7 @@ class Adversarial(nn.Module):
 
     def forward(self, view: View) -> Tensor:
         reversed_depth = 2 * view.depth.detach() - view.depth
-        real, fake = self.discriminator(torch.cat([view.target.log() * view.known, reversed_depth.log() * view.known])).chunk(2)
+        real, fake = self.discriminator(
+            torch.cat([view.target.log() * view.known, reversed_depth.log() * view.known])
+        ).chunk(2)
         return functional.softplus(-real).mean() + functional.softplus(fake).mean()

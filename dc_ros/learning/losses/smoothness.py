@@ -16,6 +16,7 @@ def second_order(view: View) -> Tensor:
 def edge_aware(view: View) -> Tensor:
     image = required(view.image, "an image")
     down, across = (
-        (view.depth.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean() for axis in (2, 3)
+        (view.depth.diff(dim=axis).abs() * (-image.diff(dim=axis).abs().mean(1, keepdim=True)).exp()).mean()
+        for axis in (2, 3)
     )
     return down + across

@@ -16,7 +16,9 @@ class View:
     camera: Tensor | None = None  # [batch, 3]: focal length and principal point
     sigma: Tensor | None = None  # relative to depth
     extras: dict[str, Tensor] = field(default_factory=dict)
-    others: dict[str, tuple[Tensor, Tensor]] = field(default_factory=dict)  # an image and [batch, 3, 4] other_from_camera
+    others: dict[str, tuple[Tensor, Tensor]] = field(
+        default_factory=dict
+    )  # an image and [batch, 3, 4] other_from_camera
 
     def __post_init__(self) -> None:
         self.known = (self.truth > 0) & (self.truth < torch.inf)

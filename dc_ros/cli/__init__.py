@@ -1,0 +1,53 @@
+"""The `dc-ros` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+COMMANDS = {
+    "demo": "complete a drive, print rate and error, and save a picture",
+    "check": "check a recording's rig, and print its launch line",
+    "run": "complete a recording offline",
+    "play": "publish a recording",
+    "kitti2bag": "write a KITTI raw drive as a ROS 2 bag",
+    "eval": "score models on ground truth or on held-out rings",
+    "bench": "time each stage, and the node",
+    "train": "train a model",
+    "adapt": "fine-tune on your own recordings, with no ground truth",
+    "export": "write the network as ONNX",
+    "models": "list the shipped models and the trainable families",
+}
+EXTRAS = {"rosbags": "bags", "onnx": "export", "onnxscript": "export"} | dict.fromkeys(
+    ("tensorboard", "h5py", "matplotlib", "scipy"), "train"
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if "--ros-args" in words:  # rclpy reads these from sys.argv
+        words = words[: words.index("--ros-args")]
+    logging.basicConfig(format="dc-ros: %(message)s")
+    parser = argparse.ArgumentParser(prog="dc-ros", description="Dense depth from a camera and a LiDAR.")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
+    try:
+        if words and words[0] in COMMANDS:  # only the chosen command pays for its imports
+            import_module(f"dc_ros.cli.{words[0]}").add_arguments(parsers[words[0]])
+        options = parser.parse_args(words)
+        return import_module(f"dc_ros.cli.{options.command}").run(options) or 0
+    except (ValueError, OSError) as error:
+        logging.error(error)
+    except ModuleNotFoundError as error:
+        missing = str(error.name).split(".")[0]
+        if missing == "rclpy":
+            logging.error("this needs ROS 2: source your installation, or run `make setup` in the checkout")
+        elif missing in EXTRAS:
+            logging.error(f'this needs {missing}: in the checkout, run pip install ".[{EXTRAS[missing]}]"')
+        else:
+            raise
+    except KeyboardInterrupt:
+        logging.error("interrupted")
+        return 130
+    return 1

@@ -1,0 +1,53 @@
+"""dc-ros adapt"""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from dc_ros.cli import options as shared
+from dc_ros.completion import weights
+from dc_ros.completion.completer import choose_device
+from dc_ros.data.scoring import open_sweeps
+from dc_ros.learning import adaptation
+
+MOST_FRAMES = 400  # they are held in memory
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("sources", nargs="+", metavar="source", help=f"KITTI's object layout, {shared.SOURCE_HELP}")
+    parser.add_argument("--output", "-o", type=Path, required=True, help="the weights file to write")
+    parser.add_argument("--minutes", type=shared.positive(float), default=15.0, help="of training (15)")
+    shared.add_force(parser)
+    shared.add_rig_options(parser)
+
+
+def run(options: Namespace) -> int:
+    shared.check_output(options.output, options.force, *options.sources)
+    settings = shared.settings_of(options)
+    if settings.model == "morphological":
+        raise ValueError("model morphological has no weights to adapt")
+    start, sweeps = weights.load(settings.model), []
+    options.output.parent.mkdir(parents=True, exist_ok=True)
+    for source in options.sources:
+        most = max(MOST_FRAMES // len(options.sources), 10)
+        count, found = open_sweeps(source, lambda name: shared.replay_of(name, options), most)
+        sweeps += tqdm(found, f"reading {source}", min(count, most), unit="frame", mininterval=1)
+    training, validation = adaptation.split(sweeps)
+    print(f"{len(training)} frames to train on; {len(validation)} kept apart, and scored on held-out rings")
+
+    before = adaptation.validate(start.model, validation, settings.device)
+    print(f"before: RMSE {before['rmse_mm']:.0f} mm, MAE {before['mae_mm']:.0f} mm", flush=True)
+    torch.set_num_threads(settings.threads)
+    recipe = adaptation.recipe_for(start.model)
+    steps = adaptation.fine_tune(start.model, training, 60 * options.minutes, choose_device(settings.device), recipe)
+    after = adaptation.validate(start.model, validation, settings.device)
+    print(f"after:  RMSE {after['rmse_mm']:.0f} mm, MAE {after['mae_mm']:.0f} mm")
+    if not adaptation.is_better(after, before):
+        print(f"that is no better, so nothing is written; keep using {settings.model}")
+        return 1
+    weights.save(start._replace(recipe=asdict(recipe) | {"steps": steps, "adapted_from": start.recipe}), options.output)
+    print(f"wrote {options.output}; give it to the node as model:={options.output.resolve()}")
+    return 0

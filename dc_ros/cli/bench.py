@@ -1,0 +1,124 @@
+"""dc-ros bench"""
+
+import time
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from importlib.util import find_spec
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+from tqdm import tqdm
+
+from dc_ros.cli import options as shared
+from dc_ros.cli.tables import table
+from dc_ros.data.replay import Replay
+from dc_ros.diagnosis.timing import STAGES, Case, time_case
+from dc_ros.stream.pipeline import Pipeline
+from dc_ros.stream.settings import Settings
+
+if TYPE_CHECKING:
+    from dc_ros.ros.trial import Outcome
+
+KITTI = Case(1216, 352, 120_000, distorted=False)
+CASES = (
+    KITTI,
+    KITTI._replace(points=1_200_000),
+    KITTI._replace(width=3845, height=1113),
+    Case(320, 240, 2000),
+    Case(640, 480, 30_000),
+    Case(1920, 1080, 260_000),
+    Case(3840, 2160, 2_000_000),
+)
+SOAK_ROUND_S, SOAK_SILENCE_S = 55, 4
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", default="sim", help=f"for the node: {shared.SOURCE_HELP}")
+    parser.add_argument("--only", choices=("stages", "node"), help="default: both, where there is ROS")
+    parser.add_argument(
+        "--seconds", type=shared.positive(float), default=3.0, help="for a row of stages; five times that for the node"
+    )
+    parser.add_argument(
+        "--soak",
+        type=shared.positive(int),
+        metavar="MINUTES",
+        help="instead, overload the node, with sensors that stop and restart",
+    )
+    shared.add_rig_options(parser)
+
+
+def run(options: Namespace) -> None:
+    if options.soak:
+        _soak(shared.replay_of(options.source, options), options.soak)
+        return
+    if options.only != "node":
+        _stages(shared.settings_of(options), options.seconds)
+    if options.only == "node" or (not options.only and find_spec("rclpy")):
+        _node(shared.replay_of(options.source, options), 5 * options.seconds)
+
+
+def _stages(settings: Settings, seconds: float) -> None:
+    plans = [
+        (KITTI, replace(settings, model=model, threads=threads), precision)
+        for model in (settings.model, "tiny")
+        for threads in (2, 1)
+        for precision in ("auto", "fp32")
+    ]
+    plans += [
+        (case, replace(settings, model=model), "auto") for case in CASES for model in (settings.model, "morphological")
+    ]
+    rows = []
+    for case, chosen, precision in tqdm(dict.fromkeys(plans), unit="row", leave=False):
+        timing = time_case(case, chosen, precision, seconds)
+        rows.append(
+            {"image": f"{case.width}x{case.height}", "points": f"{case.points:,}", "model": chosen.model}
+            | {"threads": str(chosen.threads), "type": timing.precision}
+            | {stage: f"{1000 * np.median(timing.seconds[stage]):.1f}" for stage in STAGES}
+            | _percentiles(timing.seconds["total"])
+            | {"CPU": f"{1000 * timing.cpu_s:.0f}", "peak MB": f"{timing.peak_mb:.0f}"}
+        )
+    print(f"Milliseconds a frame; stages are medians.\n\n{table(rows)}\n")
+
+
+def _percentiles(seconds: list[float]) -> dict[str, str]:
+    return {f"p{share}": f"{1000 * np.percentile(seconds, share):.1f}" if seconds else "" for share in (50, 99)}
+
+
+def _row(outcome: "Outcome") -> dict[str, str]:
+    return (
+        {"input Hz": f"{outcome.sent / outcome.seconds:.1f}", "sent": str(outcome.sent)}
+        | {"depth": str(len(outcome.latencies_s)), "obstacles": str(outcome.clouds)}
+        | _percentiles(outcome.latencies_s)
+        | {"cores": f"{outcome.cpu_s / outcome.seconds:.2f}", "resident MB": f"{outcome.memory_mb:.0f}"}
+    )
+
+
+def _node(replay: Replay, seconds: float) -> None:
+    from dc_ros.ros.trial import Trial
+
+    rows, recorded_hz = [], replay.cloud_rate_hz()
+    for model in dict.fromkeys((replay.settings.model, "morphological")):
+        with Trial(replay, replace(replay.settings, model=model)) as trial:
+            for hz in (10, 30):
+                outcome = trial.play(hz / recorded_hz, round(seconds * hz / replay.clouds) or 1)
+                rows.append({"model": model} | _row(outcome) | {"first depth s": f"{trial.first_depth_s:.1f}"})
+    print(f"Through the node over DDS; latency in ms from the later input to the received depth.\n\n{table(rows)}")
+
+
+def _soak(replay: Replay, minutes: int) -> None:
+    from dc_ros.ros.trial import Trial
+
+    pipeline = Pipeline(replay.settings, replay.topics["image"])
+    job = list(islice(replay.served(pipeline), 2))[-1].view.job
+    began = time.perf_counter()
+    for _ in range(20):
+        pipeline(job)
+    hz = 3 * 20 / (time.perf_counter() - began)
+    rows = []
+    with Trial(replay, replay.settings) as trial:
+        for minute in tqdm(range(minutes), unit="minute"):
+            outcome = trial.play(hz / replay.cloud_rate_hz(), None, seconds=SOAK_ROUND_S)
+            rows.append({"minute": str(minute + 1)} | _row(outcome))
+            trial.restart_sensors(SOAK_SILENCE_S)
+    print(f"Offered {hz:.0f} Hz, three times what the pipeline serves alone; latency in ms.\n\n{table(rows)}")

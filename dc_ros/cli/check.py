@@ -1,0 +1,38 @@
+"""dc-ros check"""
+
+import shlex
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from dc_ros.cli import options as shared
+from dc_ros.data import pngs
+from dc_ros.diagnosis.checkup import examine
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("source", help=shared.SOURCE_HELP)
+    parser.add_argument("--output", "-o", type=Path, default=Path("overlay.png"), help="the overlay (overlay.png)")
+    shared.add_rig_options(parser)
+
+
+def run(options: Namespace) -> int:
+    replay = shared.replay_of(options.source, options)
+    found = examine(replay)
+    if found.overlay is not None:
+        pngs.write_rgb(options.output, found.overlay)
+        found.facts["overlay"] = str(options.output)
+    for name, fact in found.facts.items():
+        print(f"{name:15} {fact}")
+    print()
+    for label, lines in (("note", found.notes), ("PROBLEM", found.problems)):
+        for line in lines:
+            print(f"{label}: {line}")
+    arguments = {
+        **replay.topics,
+        "params_file": options.params_file and options.params_file.resolve(),
+        "model": options.model,
+    }
+    words = [f"{name}:={value}" for name, value in arguments.items() if value]
+    print("Once that is cured, start the node with:" if found.problems else "No problem found. Start the node with:")
+    print("  " + shlex.join(["ros2", "launch", "dc_ros", "completion.launch.py", *words]))
+    return 1 if found.problems else 0

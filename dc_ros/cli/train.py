@@ -1,0 +1,89 @@
+"""dc-ros train"""
+
+import os
+from argparse import ArgumentParser, Namespace
+from functools import partial
+from pathlib import Path
+
+import torch
+import yaml
+
+from dc_ros.cli.options import add_force, check_output, positive
+from dc_ros.completion.completer import choose_device
+from dc_ros.completion.weights import ARCHITECTURES
+from dc_ros.data.datasets import open_dataset
+from dc_ros.data.sim.frames import random_frames
+from dc_ros.learning import losses, recipe
+from dc_ros.learning.families import FAMILIES
+from dc_ros.learning.pool import Source
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--model", choices=ARCHITECTURES, default="base", help="a shipped model, by its own recipe")
+    which.add_argument("--family", choices=FAMILIES, help="a family of the survey, by the recipe that they share")
+    parser.add_argument("--output", "-o", type=Path, help="default: runs/NAME.safetensors")
+    parser.add_argument("--recipe", type=Path, metavar="FILE", help="YAML with the recipe's values to change")
+    parser.add_argument("--data", help="a data set (see docs/research.md); default: the simulator")
+    for name in ("steps", "batch", "samples"):
+        parser.add_argument(f"--{name}", type=positive(int))
+    parser.add_argument("--seed", type=int)
+    parser.add_argument("--no-images", dest="images", action="store_const", const=False, help="train on black images")
+    parser.add_argument(
+        "--loss", action="append", metavar="NAME=WEIGHT", help=f"replaces the recipe's: {', '.join(losses.NAMES)}"
+    )
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--threads", type=positive(int), help="for the network on a CPU; default: torch's")
+    parser.add_argument(
+        "--workers", type=int, help="processes that make data; default: the spare cores with CUDA, else 0"
+    )
+    add_force(parser)
+
+
+def run(options: Namespace) -> None:
+    import tensorboard  # noqa: F401  (torch's own error would not name the extra)
+
+    from dc_ros.learning import training
+
+    output = options.output or Path("runs", f"{options.family or options.model}.safetensors")
+    check_output(output, options.force)
+    chosen, device = _recipe(options), choose_device(options.device)
+    if options.family and "uncertainty" in chosen.losses:
+        raise ValueError("the families predict no sigma, so they cannot take the uncertainty loss")
+    if not options.family and "uncertainty" not in chosen.losses:
+        chosen = chosen.updated(
+            {"losses": chosen.losses | {"uncertainty": recipe.SIGMA_WEIGHT}}
+        )  # trust rests on sigma
+    if options.threads:
+        torch.set_num_threads(options.threads)
+    spare = (os.cpu_count() or 2) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
+    workers = (spare if device.type == "cuda" else 0) if options.workers is None else options.workers
+    architecture = {"family": options.family} if options.family else ARCHITECTURES[options.model]
+    training.train(architecture, chosen, _source(chosen), output, device, workers)
+    print(f"wrote {output}; curves: tensorboard --logdir {training.run_folder(output)}")
+
+
+def _recipe(options: Namespace) -> recipe.Recipe:
+    chosen = recipe.FAMILY if options.family else recipe.SHIPPED
+    if options.recipe:
+        try:
+            chosen = chosen.updated(yaml.load(options.recipe.read_bytes(), yaml.BaseLoader) or {})
+        except (yaml.YAMLError, AttributeError) as error:
+            raise ValueError(f"{options.recipe} is not a YAML mapping: {error}") from error
+    given = {name: getattr(options, name) for name in ("data", "steps", "batch", "samples", "seed", "images")}
+    if options.loss:
+        given["losses"] = {name: weight or 1 for name, _, weight in (loss.partition("=") for loss in options.loss)}
+    return chosen.updated({name: value for name, value in given.items() if value is not None})
+
+
+def _source(chosen: recipe.Recipe) -> Source:
+    if chosen.data == "sim":
+        return partial(random_frames, views=chosen.views)
+    dataset = open_dataset(Path(chosen.data).expanduser(), "train", chosen.samples)
+    if dataset is None:
+        raise ValueError(
+            f"{chosen.data} is not KITTI depth completion, NYU-v2, VOID, or a folder with image/ and depth/"
+        )
+    if chosen.views:
+        raise ValueError("the photometric losses need other views, which only the simulator gives")
+    return dataset

@@ -1,0 +1,39 @@
+"""Any source as frames to score: against its ground truth if it has one, else against held-out rings."""
+
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from dc_ros.data import kitti_depth, sweeps
+from dc_ros.data.datasets import open_dataset
+from dc_ros.data.frame import Frame
+from dc_ros.data.replay import Replay
+
+
+class Scored(NamedTuple):
+    measure: str
+    count: int
+    frames: Iterator[list[Frame]]  # each view, at each number of lines
+
+
+def open_scored(
+    source: str, lines: Sequence[int | None], split: str, points: int, replay_of: Callable[[str], Replay]
+) -> Scored:
+    path = Path(source).expanduser()
+    if dataset := open_dataset(path, split, points):
+        if any(lines) and not dataset.is_kitti:
+            raise ValueError("this data has scattered points and no lines; use --samples")
+        views = (dataset.frame(index) for index in range(len(dataset.readers)))
+        thinned = ([kitti_depth.with_lines(view, n) if n else view for n in lines] for view in views)
+        return Scored("ground truth", len(dataset.readers), thinned)
+    count, found = open_sweeps(source, replay_of)
+    return Scored("held-out rings", count, ([sweep.with_lines(n) for n in lines] for sweep in found))
+
+
+def open_sweeps(
+    source: str, replay_of: Callable[[str], Replay], most: int | None = None
+) -> tuple[int, Iterator[sweeps.Sweep]]:
+    if folder := sweeps.object_folder(Path(source).expanduser()):
+        return len(list(folder.glob("velodyne/*.bin"))), sweeps.object_sweeps(folder, most)
+    replay = replay_of(source)
+    return replay.clouds, sweeps.recorded_sweeps(replay, source, most)

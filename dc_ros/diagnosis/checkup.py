@@ -1,0 +1,178 @@
+"""What a recording shows of its rig, and what is wrong with it."""
+
+import copy
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise
+
+import numpy as np
+
+from dc_ros.data.replay import Replay
+from dc_ros.data.sweeps import Sweep, sweep_of
+from dc_ros.diagnosis.alignment import align
+from dc_ros.geometry.rigid import from_rotation_vector, invert, to_quaternion
+from dc_ros.geometry.tree import NotCoveredError
+from dc_ros.learning import metrics
+from dc_ros.stream import pictures
+from dc_ros.stream.fault import FaultError
+from dc_ros.stream.intake import Job
+from dc_ros.stream.messages import frame_name, stamp_ns
+from dc_ros.stream.pipeline import Pipeline, Projected
+
+MOST_CLOUDS, SAMPLES = 600, 20
+
+
+@dataclass
+class Findings:
+    facts: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)  # the node would be silent, or wrong
+    notes: list[str] = field(default_factory=list)
+    overlay: np.ndarray | None = None
+
+
+def examine(replay: Replay) -> Findings:
+    """Reads up to MOST_CLOUDS pairs, and completes SAMPLES of them."""
+    found, pipeline = Findings(), Pipeline(replay.settings, replay.topics["image"])
+    jobs, motions = _sample(replay)
+    _timing(replay, jobs, found)
+    paired, dropped = motions.total(), replay.health.drops.total()
+    (found.problems if dropped > paired else found.notes).extend(replay.drops())
+    if not jobs:
+        if "not_optical" in replay.health.faults:  # an inverted transform looks like that too
+            lenient = Replay(
+                replay.recording, replace(replay.settings, camera_frame=_image_frame(replay)), replay.topics
+            )
+            found.problems = _inversion(lenient, pipeline, _sample(lenient)[0], 0) or found.problems
+        found.problems = found.problems or ["no cloud could be paired with an image"]
+        return found
+
+    found.facts["TF chain"] = _chain(replay, jobs[0])
+    found.facts["motion"] = "; ".join(f"{note} ({count} frames)" for note, count in motions.most_common(2))
+    views, coverages, faults = [], [], []
+    for job in jobs:
+        try:
+            views.append(pipeline.project(job))
+            coverages.append(pipeline.complete(views[-1]).coverage)
+        except FaultError as fault:
+            faults.append(fault)
+    messages = {fault.cause: str(fault) for fault in faults}.values()
+    (found.problems if len(faults) > len(coverages) else found.notes).extend(messages)
+    if views:
+        shown, sweeps = views[len(views) // 2], [sweep_of(view) for view in views]
+        found.overlay = pictures.dots(shown.sparse, pictures.depth_span(shown.sparse), shown.rgb)
+        found.facts["camera"] = shown.camera.description
+        _quality(pipeline, sweeps, coverages, found)
+        _calibration(replay, pipeline, views, sweeps, found)
+    return found
+
+
+def _sample(replay: Replay) -> tuple[list[Job], Counter[str]]:
+    every, jobs, motions = max(min(replay.clouds, MOST_CLOUDS) // SAMPLES, 1), [], Counter[str]()
+    for index, job in enumerate(islice(replay.jobs(), MOST_CLOUDS)):
+        motions[job.motion.note] += 1
+        if index % every == 0:
+            jobs.append(job)
+    return jobs[-SAMPLES:], motions
+
+
+def _image_frame(replay: Replay) -> str:
+    return frame_name(next(replay.recording.records([replay.topics["image"]])).message.header.frame_id)
+
+
+def _timing(replay: Replay, jobs: list[Job], found: Findings) -> None:
+    for role, topic in replay.topics.items():
+        if topic:
+            found.facts[role] = (
+                f"{topic}, {replay.recording.topics[topic].messages} messages at {replay.health.rate_hz(role):.1f} Hz"
+            )
+    if (offset := replay.health.clock_offset_s()) is not None:
+        found.facts["clock offset"] = f"{offset:+.3f} s (camera less LiDAR, for messages recorded together)"
+    if jobs:
+        offsets = [stamp_ns(job.image) - stamp_ns(job.cloud) for job in jobs]
+        found.facts["pairing offset"] = f"{np.median(offsets) / 1e6:+.1f} ms"
+
+
+def _chain(replay: Replay, job: Job) -> str:
+    if replay.intake.camera_from_lidar is not None:
+        return "not used: the parameters give the extrinsics"
+    up, down = replay.intake.tree.chain(job.mount.frame, frame_name(job.cloud.header.frame_id))
+    return " -> ".join(down + up[-2::-1])
+
+
+def _quality(pipeline: Pipeline, sweeps: list[Sweep], coverages: list[float], found: Findings) -> None:
+    rings = int(np.median([sweep.ring_count for sweep in sweeps])) if sweeps[0].has_rings else "none found"
+    found.facts["rings"] = str(rings)
+    if coverages:
+        found.facts["coverage"] = f"{np.mean(coverages):.0%} of the image is published"
+    rows = []
+    for frame in (sweep.with_lines(None) for sweep in sweeps):
+        if frame.scorable and frame.truth is not None:
+            depth = pipeline.completer.complete(frame.rgb, frame.sparse, frame.K, frame.lidar_origin).depth
+            rows.append(metrics.errors(depth, frame.truth))
+    if rows:
+        mean = metrics.mean_of(rows)
+        found.facts["held-out error"] = (
+            f"RMSE {mean['rmse_mm']:.0f} mm, MAE {mean['mae_mm']:.0f} mm, with every other ring hidden"
+        )
+
+
+def _calibration(
+    replay: Replay, pipeline: Pipeline, views: list[Projected], sweeps: list[Sweep], found: Findings
+) -> None:
+    fit = align(sweeps)
+    if fit.good:
+        found.facts["alignment"] = "depth edges fall on image edges"
+    elif inverted := _inversion(replay, pipeline, [view.job for view in views], fit.clarity):
+        found.problems[:] = inverted
+    elif fit.off:
+        better = from_rotation_vector(np.radians(fit.turn_deg)) @ views[0].job.mount.camera_from_lidar
+        found.problems.append(
+            f"the extrinsics are about {np.linalg.norm(fit.turn_deg):.1f} degrees off: depth edges fit the image after a turn of "
+            f"{fit.turn_deg.round(1).tolist()} degrees about the camera's x, y and z. Calibrate again; "
+            f"until then, this is nearer: {_as_parameter(better)}"
+        )
+    else:
+        found.facts["alignment"] = "not settled, as too few depth edges match: judge by the overlay"
+
+
+def _inversion(replay: Replay, pipeline: Pipeline, jobs: list[Job], to_beat: float) -> list[str]:
+    """The problem, if turning one transform around makes the edges fit."""
+    for what, pose in _inverses(replay, jobs[-1]) if jobs else ():
+        try:
+            fit = align(
+                [
+                    sweep_of(pipeline.project(job._replace(mount=job.mount._replace(camera_from_lidar=pose))))
+                    for job in jobs
+                ]
+            )
+        except FaultError:
+            return []
+        if fit.good and fit.as_given > to_beat:
+            return [
+                f"the extrinsics are inverted: depth edges fit the image with the inverse of {what}. Publish that, or set {_as_parameter(pose)}"
+            ]
+    return []
+
+
+def _inverses(replay: Replay, job: Job) -> Iterator[tuple[str, np.ndarray]]:
+    yield "the transform between LiDAR and camera", invert(job.mount.camera_from_lidar)
+    if replay.intake.camera_from_lidar is not None:
+        return
+    tree, frames, stamp = (
+        replay.intake.tree,
+        (job.mount.frame, frame_name(job.cloud.header.frame_id)),
+        stamp_ns(job.image),
+    )
+    for line in tree.chain(*frames):
+        for child, parent in pairwise(line):
+            turned = copy.deepcopy(tree)
+            try:
+                turned.add(parent, child, tree.lookup(child, parent, stamp))
+                yield f"the transform from '{parent}' to '{child}'", turned.lookup(*frames, stamp)
+            except NotCoveredError:
+                continue
+
+
+def _as_parameter(pose: np.ndarray) -> str:
+    return 'lidar.extrinsics: "' + " ".join(f"{value:.5f}" for value in (*pose[:3, 3], *to_quaternion(pose))) + '"'
