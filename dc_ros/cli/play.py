@@ -32,6 +32,8 @@ def run(options: Namespace) -> None:
         player.wait_until_heard(options.wait, stopping)
         node.get_logger().info(f"playing {options.source}")
         player.play(options.rate, options.laps or (None if options.loop else 1), stopping)
+        if not stopping.is_set():
+            player.flush()
         node.destroy_node()
     finally:
         rclpy.shutdown()

@@ -64,7 +64,7 @@ def run(options: Namespace) -> None:
 
 
 def _recipe(options: Namespace) -> recipe.Recipe:
-    chosen = recipe.FAMILY if options.family else recipe.SHIPPED
+    chosen = recipe.FAMILY if options.family else recipe.SHIPPED[options.model]
     if options.recipe:
         try:
             chosen = chosen.updated(yaml.load(options.recipe.read_bytes(), yaml.BaseLoader) or {})

@@ -52,7 +52,12 @@ def blend(head: Any, candidates: Any, x: Any) -> tuple[Any, Any]:
 
 def blend_maps(head: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
     """`head` has half the rows and columns of `features`, and four times CHANNELS."""
-    if head.device.type == "cpu" and torch.is_inference_mode_enabled() and len(head) == 1 and features.shape[3] <= MOST_COLUMNS:
+    if (
+        head.device.type == "cpu"
+        and torch.is_inference_mode_enabled()
+        and len(head) == 1
+        and features.shape[3] <= MOST_COLUMNS
+    ):
         maps = torch.from_numpy(_fused(_bits(head), _bits(features)))
         return maps[0, None, None], maps[1, None, None].sqrt_()
     log_ratio, variance = blend(_planes(functional.pixel_shuffle(head, 2)), _planes(features[:, :CANDIDATES]), None)

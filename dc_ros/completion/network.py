@@ -16,7 +16,6 @@ from dc_ros.completion.blend import CHANNELS, blend_maps
 from dc_ros.completion.prefill import CELLS_PER_RADIAN, FEATURES, FROM_ABOVE, FROM_BELOW
 
 
-
 class Estimate(NamedTuple):
     """What every model returns, as [batch, 1, rows, columns] of cells."""
 
@@ -60,7 +59,10 @@ class GuidedNet(nn.Module):
         )
         self.narrow = nn.ModuleList(nn.Conv2d(coarse, fine, 1) for fine, coarse in pairwise(widths))
         self.decoder = nn.ModuleList(Conv(width, width) for width in widths[:-1])
-        self.context, self.local = nn.Conv2d(widths[0], 4 * CHANNELS, 1), nn.Conv2d(FEATURES, 4 * CHANNELS, 2, 2, bias=False)
+        self.context, self.local = (
+            nn.Conv2d(widths[0], 4 * CHANNELS, 1),
+            nn.Conv2d(FEATURES, 4 * CHANNELS, 2, 2, bias=False),
+        )
 
     def forward(self, features: Tensor, reference: Tensor | None = None, camera: Tensor | None = None) -> Estimate:
         x, skips = self.stem(features).relu_(), []

@@ -36,10 +36,18 @@ class Grid(NamedTuple):
 
 def cell_size(K: np.ndarray, height: int, width: int, cells_per_radian: int) -> int:
     by_angle = min(math.ceil(K[0, 0] / cells_per_radian), min(height, width) // 48)
-    return max(1, by_angle, math.ceil(math.sqrt(height * width / MOST_CELLS)), math.ceil(max(height, width) / MOST_COLUMNS))
+    return max(
+        1, by_angle, math.ceil(math.sqrt(height * width / MOST_CELLS)), math.ceil(max(height, width) / MOST_COLUMNS)
+    )
 
 
-def prefill(rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, cells_per_radian: int = CELLS_PER_RADIAN, least: Sequence[int] = (16, 16)) -> Grid:
+def prefill(
+    rgb: np.ndarray,
+    sparse: np.ndarray,
+    K: np.ndarray,
+    cells_per_radian: int = CELLS_PER_RADIAN,
+    least: Sequence[int] = (16, 16),
+) -> Grid:
     """`sparse` is contiguous float32; anything in it but a positive, finite depth is no return.
 
     `least` is the fewest rows and columns to fill.
@@ -52,7 +60,8 @@ def prefill(rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, cells_per_radian
     rows, columns = max(_round_up(height / cell, 8), least[0]), max(_round_up(width / cell, 8), least[1])
     small = (max(width // cell, 1), max(height // cell, 1))
     image = cv2.resize(rgb[: small[1] * cell, : small[0] * cell], small, interpolation=cv2.INTER_AREA)
-    table, keys = r.survey(sparse, where, image, cell, rows, columns)
+    unit = sparse.flat[where[0]]
+    table, keys = r.survey(sparse, where, unit, image, cell, rows, columns)
 
     margin = int(table["spacing"].mean()) + 2
     first, last = max(int(table["y"][0]) - margin, 0), min(int(table["y"][-1]) + 2 * margin, rows)
@@ -61,7 +70,7 @@ def prefill(rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, cells_per_radian
     camera = np.array([K[1, 1], K[0, 2] + 0.5, K[1, 2] + 0.5], F) / F(cell) - np.array([0, 0.5, 0.5 + top], F)
     features, reference, supported = _fill(table, keys, image, top, band, camera)
     planes = torch.from_numpy(features).view(torch.bfloat16)[None].permute(0, 3, 1, 2)
-    return Grid(planes, reference, supported, camera, cell, top, where)
+    return Grid(planes, reference * unit, supported, camera, cell, top, where)
 
 
 def _round_up(value: float, multiple: int) -> int:

@@ -54,11 +54,20 @@ def minmod(a: float, b: float) -> float:
     return min(max(a, min(b, F(0))), max(b, F(0)))
 
 
+@inline
+def _rounded(value: float) -> float:
+    """To 12 bits, so that a scaled scene gives the very same numbers and no choice tips the other way."""
+    return np.int32((F(value).view(np.int32) + 0x800) & -0x1000).view(F)
+
+
 @kernel
 def survey(
-    sparse: np.ndarray, where: np.ndarray, image: np.ndarray, cell: int, height: int, width: int
+    sparse: np.ndarray, where: np.ndarray, unit: float, image: np.ndarray, cell: int, height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The table of returns, one a cell at most, and the keys [quadrant, row, column] of every cell."""
+    """The table of returns, one a cell at most, and the keys [quadrant, row, column] of every cell.
+
+    Depths in the table are in units of `unit`.
+    """
     table = np.zeros(min(len(where), height * width), RETURN)
     own = np.full((height, width), NONE, np.int32)
     count, v, stride, per_pixel = 0, 0, sparse.shape[1], 1 / cell
@@ -70,7 +79,7 @@ def survey(
         if own[y, x] == NONE:
             own[y, x] = count
             count += 1
-        entry, inverse = table[U(own[y, x])], F(1) / sparse[U(v), U(u)]
+        entry, inverse = table[U(own[y, x])], _rounded(unit / sparse[U(v), U(u)])
         if inverse > entry.inverse:
             entry.x, entry.y, entry.inverse, entry.colour = x, y, inverse, colour_at(image, int(x), int(y))
             entry.offset = (v + 0.5) * per_pixel - 0.5 - y

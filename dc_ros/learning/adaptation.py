@@ -107,6 +107,7 @@ def fine_tune(model: nn.Module, sweeps: list[Sweep], seconds: float, device: tor
     stream = zip(
         batches(SelfSupervised(sweeps), recipe, 0, device), batches(random_frames, rehearsal, 0, device), strict=True
     )
+    next(stream)  # fills the pools before the clock starts
     start = time.monotonic()
     with tqdm(desc="adapting", total=round(seconds), unit="s", mininterval=1) as bar:
         for step, parts in enumerate(stream, 1):

@@ -4,7 +4,6 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from dc_ros.completion.completer import fastest_precision
 from dc_ros.completion.prefill import COLOUR_GAPS, RGB
@@ -32,8 +31,8 @@ class Learner:
         rate = torch.zeros((), device=device)
         matrices, rest = ([p for p in self._trained.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
         self.optimisers = [
-            Muon(matrices, rate, recipe.weight_decay, torch.bfloat16 if self._bf16 else torch.float32),
-            torch.optim.AdamW(rest, rate, (0.9, 0.98), weight_decay=0, fused=True, capturable=cuda),
+            Muon([{"params": matrices}], rate, recipe.weight_decay, torch.bfloat16 if self._bf16 else torch.float32),
+            torch.optim.AdamW([{"params": rest}], rate, (0.9, 0.98), weight_decay=0, fused=True, capturable=cuda),
         ]
         # So small a network waits on kernel launches, unless its whole step is one CUDA graph.
         self._eager_steps = STEPS_BEFORE_CAPTURE if cuda and self.forward is self.model else math.inf

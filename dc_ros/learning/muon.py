@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, params: Iterable[Tensor], lr: Tensor, weight_decay: float, dtype: torch.dtype) -> None:
+    def __init__(self, params: Iterable[dict], lr: Tensor, weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
         self._dtype = dtype
 

@@ -41,7 +41,7 @@ def batches(
     source: Source, recipe: Recipe, first_step: int, device: torch.device, workers: int = 0, rank: int = 0
 ) -> Iterator[Batch]:
     def lots_by(step: int) -> int:
-        return FIRST_LOTS + int(step * recipe.batch / recipe.reuse / CROPS_PER_LOT)
+        return min(FIRST_LOTS, capacity) + int(step * recipe.batch / recipe.reuse / CROPS_PER_LOT)
 
     capacity = max(recipe.pool // CROPS_PER_LOT, 1)
     taken = max(lots_by(first_step) - capacity, 0)

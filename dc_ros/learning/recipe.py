@@ -63,5 +63,8 @@ def _whole(value: Any) -> int:
     return int(float(value))
 
 
-SHIPPED = Recipe(steps=24_000, crop=(112, 128), learning_rate=4e-3, reuse=8)
+SHIPPED = {
+    "base": Recipe(steps=24_000, crop=(112, 128), learning_rate=4e-3, reuse=8),
+    "tiny": Recipe(steps=10_000, crop=(96, 128), reuse=12),
+}
 FAMILY = Recipe(steps=6000, losses={**DEPTH_LOSSES, "auxiliary": 0.5})

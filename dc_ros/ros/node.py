@@ -146,7 +146,12 @@ class CompletionNode(Node):
                     "warming up; the first start after installing compiles kernels, for up to a minute"
                 )
             return
-        graph = {name: kinds for name, kinds in self.get_topic_names_and_types() if self.count_publishers(name)}
+        own = f"{self.get_fully_qualified_name()}/"
+        graph = {
+            name: kinds
+            for name, kinds in self.get_topic_names_and_types()
+            if self.count_publishers(name) and not name.startswith(own)
+        }
         with self._lock:
             self._health.best_effort = {role for role, subscription in self._inputs.items() if subscription.best_effort}
             level, problems, values = self._health.report(now_s, graph)

@@ -102,6 +102,9 @@ class Player:
             paced_ns = (sweeps_ns[-1] - sweeps_ns[0]) * frames / (frames - 1) if frames > 1 and sweeps_ns else 1e8
             lap_start = max(lap_start + max(paced_ns, last_ns - first_ns) / 1e9 / rate, time.monotonic())
         stopping.wait(max(lap_start - time.monotonic(), 0))
+
+    def flush(self) -> None:
+        """Before exiting, or the last messages may be lost."""
         for publisher in self._publishers.values():
             publisher.wait_for_all_acked(Duration(seconds=1))
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
+from rclpy.subscription import SubscriptionEventCallbacks
 
 from dc_ros.ros.convert import ros_type
 
@@ -29,7 +30,7 @@ class MatchedSubscription:
         best_effort = any(qos.reliability == ReliabilityPolicy.BEST_EFFORT for qos in offers)
         latched = bool(offers) and all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in offers)
         if self._subscription is not None:
-            if (best_effort, latched) == (self.best_effort, self._latched):
+            if not offers or (best_effort, latched) == (self.best_effort, self._latched):
                 return
             self._node.destroy_subscription(self._subscription)
         self.best_effort, self._latched = best_effort, latched
@@ -38,4 +39,7 @@ class MatchedSubscription:
             reliability=ReliabilityPolicy.BEST_EFFORT if best_effort else ReliabilityPolicy.RELIABLE,
             durability=DurabilityPolicy.TRANSIENT_LOCAL if latched else DurabilityPolicy.VOLATILE,
         )
-        self._subscription = self._node.create_subscription(ros_type(self._kind), self.topic, self._callback, qos)
+        quiet = SubscriptionEventCallbacks(use_default_callbacks=False)  # a mismatch is mended here, not warned of
+        self._subscription = self._node.create_subscription(
+            ros_type(self._kind), self.topic, self._callback, qos, event_callbacks=quiet
+        )

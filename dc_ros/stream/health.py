@@ -130,7 +130,9 @@ class Health:
             return f"{text}: check that the sensor runs. If it does, {PROFILE_CURE}"
         kind = self.kinds[role]
         others = sorted(name for name, kinds in graph.items() if name != topic and kind in kinds)
-        if topic not in graph:
+        if role == "camera_info":
+            text += ". Launch with camera_info:=TOPIC, or set camera.calibration"
+        elif topic not in graph:
             text += f": it has no publisher. Start the driver, or launch with {role}:=TOPIC"
         elif kind in graph[topic]:
             text += ", though it has a publisher: check its driver"

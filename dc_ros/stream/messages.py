@@ -26,6 +26,9 @@ class Message(SimpleNamespace):
         super().__init__(**fields)
         self.__msgtype__ = kind
 
+    def __reduce__(self) -> tuple:
+        return Message, (self.__msgtype__,), vars(self)
+
 
 def stamp_ns(message: Any) -> int:
     return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)

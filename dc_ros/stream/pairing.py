@@ -1,6 +1,5 @@
 """Pairing each cloud with the image nearest in time, as soon as no nearer one can come."""
 
-import statistics
 from collections import deque
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -37,8 +36,8 @@ class Pairer:
         self._clouds: list[_Held] = []
         self._overflow: list[_Held] = []
         self._periods_ns: deque[int] = deque(maxlen=15)
-        self.last_image_ns: int | None = None
-        self.last_cloud_ns: int | None = None
+        self._last_image_ns: int | None = None
+        self._last_cloud_ns: int | None = None
 
     @property
     def waiting(self) -> bool:
@@ -46,15 +45,15 @@ class Pairer:
 
     def add_image(self, message: Any, now_s: float) -> None:
         stamp = stamp_ns(message)
-        if self.last_image_ns not in (None, stamp):
-            self._periods_ns.append(abs(stamp - self.last_image_ns))
-        self._hold(self._images, message, self.last_image_ns, now_s)
-        self.last_image_ns = stamp
+        if self._last_image_ns is not None and stamp != self._last_image_ns:
+            self._periods_ns.append(abs(stamp - self._last_image_ns))
+        self._hold(self._images, message, self._last_image_ns, now_s)
+        self._last_image_ns = stamp
         self._images = [image for image in self._images if image.expiry_s > now_s]
 
     def add_cloud(self, message: Any, now_s: float) -> None:
-        self._overflow += self._hold(self._clouds, message, self.last_cloud_ns, now_s)
-        self.last_cloud_ns = stamp_ns(message)
+        self._overflow += self._hold(self._clouds, message, self._last_cloud_ns, now_s)
+        self._last_cloud_ns = stamp_ns(message)
 
     def take(self, now_s: float) -> list[Pair]:
         """The clouds whose fate is settled, in order of arrival."""
@@ -62,7 +61,9 @@ class Pairer:
         for cloud in list(self._clouds):
             images = [image for image in self._images if image.expiry_s > cloud.arrival_s]
             best = min(reversed(images), key=lambda image: abs(image.stamp_ns - cloud.stamp_ns), default=None)
-            if now_s >= cloud.expiry_s or (best and self._settled(cloud, best, now_s)):
+            if now_s >= cloud.expiry_s or (
+                best and self._settled(cloud, best, [image.stamp_ns for image in images], now_s)
+            ):
                 self._clouds = [other for other in self._clouds if other is not cloud]
                 if best and abs(best.stamp_ns - cloud.stamp_ns) <= self._tolerance_ns:
                     pairs.append(Pair(best.message, cloud.message, max(best.arrival_s, cloud.arrival_s)))
@@ -70,20 +71,17 @@ class Pairer:
                     pairs.append(Pair(None, cloud.message, now_s))
         return pairs
 
-    def _settled(self, cloud: _Held, best: _Held, now_s: float) -> bool:
+    def _settled(self, cloud: _Held, best: _Held, stamps_ns: list[int], now_s: float) -> bool:
         offset = abs(best.stamp_ns - cloud.stamp_ns)
         # With one interval seen, a lost image could pass for the period.
         if offset == 0 or (len(self._periods_ns) > 2 and offset <= 0.45 * min(self._periods_ns)):
             return True
-        later = [image.stamp_ns for image in self._images if 0 < image.stamp_ns - cloud.stamp_ns < JUMP_NS]
+        later = [stamp for stamp in stamps_ns if 0 < stamp - cloud.stamp_ns < JUMP_NS]
         if not later:
             return False
-        before = [image.stamp_ns for image in self._images if image.stamp_ns <= cloud.stamp_ns]
-        if (
-            before
-            and len(self._periods_ns) > 2
-            and min(later) - max(before) < 1.5 * statistics.median_low(self._periods_ns)
-        ):
+        before = [stamp for stamp in stamps_ns if stamp <= cloud.stamp_ns]
+        # Neighbours one period apart leave no room for another image.
+        if before and len(self._periods_ns) > 2 and min(later) - max(before) < 1.5 * min(self._periods_ns):
             return True
         # An image is missing here. It may only be late.
         cloud.passed_s = now_s if cloud.passed_s is None else cloud.passed_s

@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from support import Recorded
+
+from dc_ros import DepthCompleter
+from dc_ros.data.sim.drive import SimulatedDrive
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("DC_ROS_TEST_DATA")
+    if not folder:
+        pytest.skip("needs real recordings: set DC_ROS_TEST_DATA (see docs/architecture.md)")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def kitti_drive(data):
+    return data / "kitti_raw" / "2011_09_26" / "2011_09_26_drive_0013_sync"
+
+
+@pytest.fixture(scope="session")
+def completer():
+    return DepthCompleter()
+
+
+@pytest.fixture(scope="session")
+def street():
+    """A second of a simulated drive, rendered once."""
+    return Recorded.of(SimulatedDrive(frames=10, size=(480, 200), focal=380))

@@ -1,0 +1,140 @@
+import copy
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from support import serve
+
+from dc_ros import DepthCompleter
+from dc_ros.cli import main
+from dc_ros.completion import weights
+from dc_ros.completion.blend import CHANNELS, blend_maps
+from dc_ros.completion.prefill import CANDIDATES, FEATURES, prefill
+
+MODELS = ("base", "tiny", "morphological")
+K = np.array([[600.0, 0, 160], [0, 600, 20], [0, 0, 1]])
+
+
+@pytest.fixture(scope="module")
+def frame(street):
+    view = serve(street, "project")[0]
+    return view.rgb, view.sparse, view.K
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_any_size_and_any_returns_give_finite_positive_depth(model):
+    completer, rng = DepthCompleter(model), np.random.default_rng(0)
+    for shape in [(1, 1), (1, 300), (300, 1), (2, 3), (8, 8192), *rng.integers(5, 400, (20, 2))]:
+        sparse = rng.choice(np.float32([0, np.nan, np.inf, -1]), shape)
+        count = rng.choice([1, 2, 50, sparse.size])
+        sparse.flat[rng.integers(sparse.size, size=count)] = 10 ** rng.uniform(-2, 3, count)
+        intrinsics = np.diag([*[rng.uniform(50, 3000)] * 2, 1])
+        depth, sigma, trusted = completer.complete(
+            rng.integers(0, 255, (*shape, 3), np.uint8), sparse, intrinsics, rng.normal(size=3)
+        )
+        assert depth.shape == sigma.shape == trusted.shape == tuple(shape)
+        assert (depth.dtype, sigma.dtype, trusted.dtype) == (np.float32, np.float32, bool)
+        assert np.isfinite(depth).all() and (depth > 0).all() and np.isfinite(sigma).all() and (sigma > 0).all()
+
+
+def test_bad_input_names_its_cause(completer, frame):
+    rgb, sparse, K = frame
+    for arguments, cause in (
+        ((rgb, 0 * sparse, K), "no return"),
+        ((rgb, sparse * np.nan, K), "no return"),
+        ((rgb / 255, sparse, K), "uint8"),
+        ((rgb, sparse[1:], K), "shape"),
+        ((rgb, sparse.astype(np.uint16), K), "metres"),
+        ((rgb, sparse, K.T), "K must"),
+        ((rgb, sparse, K, (0, np.nan, 0)), "lidar_origin"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            completer.complete(*arguments)
+
+
+def test_inputs_and_earlier_results_are_left_alone(completer, frame):
+    inputs, first = copy.deepcopy(frame), completer.complete(*frame, (0, -0.2, -0.25))
+    kept = copy.deepcopy(first)
+    completer.complete(frame[0][:, ::-1], frame[1][:, ::-1], frame[2])
+    assert all(np.array_equal(a, b) for a, b in zip((*inputs, *kept), (*frame, *first), strict=True))
+
+
+@pytest.mark.parametrize("factor", [0.1, 10])
+def test_scale_does_not_matter(completer, frame, factor):
+    rgb, sparse, K = frame
+    error = np.abs(completer.complete(rgb, sparse * factor, K).depth / factor / completer.complete(*frame).depth - 1)
+    print(
+        f"x{factor}: mean {error.mean():.4%}, 99.9th percentile {np.percentile(error, 99.9):.3%}, worst {error.max():.2%}"
+    )
+    assert np.percentile(error, 99.99) < 0.01
+
+
+def test_the_pre_fill_is_exact_on_the_ground():
+    v, u = np.indices((200, 320))
+    ground = (900 / (v + 40.0)).astype(np.float32)
+    grid = prefill(np.zeros((200, 320, 3), np.uint8), ground * (v % 13 == 0) * (u % 3 == 0), K)
+    assert grid.top == 0 and grid.cell == 2
+    assert np.allclose(grid.reference[8:88], 900 / (2 * np.arange(8, 88)[:, None] + 40.5), rtol=5e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_blend_is_a_softmax_both_fused_and_on_tensors(dtype):
+    torch.manual_seed(0)
+    head, features = (3 * torch.randn(1, 4 * CHANNELS, 5, 21)).to(dtype), torch.randn(1, FEATURES, 10, 42).to(dtype)
+    cells = torch.pixel_shuffle(head.float(), 2)
+    expected = (cells[:, :10].softmax(1)[:, :9] * features[:, :CANDIDATES]).sum(1) + 0.02 * cells[:, 10]
+    plain = blend_maps(head, features)
+    with torch.inference_mode():
+        fused = blend_maps(head, features)
+    assert torch.allclose(plain[0], expected, atol=1e-4) and torch.allclose(fused[0], expected, atol=1e-4)
+    assert torch.allclose(plain[1], fused[1], atol=1e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_cuda_agrees_with_the_cpu(frame):
+    gpu, cpu = DepthCompleter(device="cuda"), DepthCompleter(device="cpu", precision="fp32")
+    assert gpu.precision == "fp16"
+    assert np.mean(np.abs(gpu.complete(*frame).depth / cpu.complete(*frame).depth - 1)) < 1e-3
+
+
+def test_onnx_gives_the_same_at_another_size(frame, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    assert main(["export", str(tmp_path / "base.onnx")]) == 0
+    features = prefill(*frame).features.float()
+    with torch.no_grad():
+        expected = weights.load("base").model(features)[:2]
+    outputs = runtime.InferenceSession(tmp_path / "base.onnx").run(None, {"features": features.numpy()})
+    assert all(np.allclose(a, b, atol=1e-3) for a, b in zip(outputs, expected, strict=True))
+
+
+def test_shipped_weights_are_small_and_say_how_they_were_made():
+    assert sum(file.stat().st_size for file in weights.SHIPPED.iterdir()) < 3e6
+    for name, architecture in weights.ARCHITECTURES.items():
+        assert weights.load(name).architecture == architecture and weights.load(name).recipe["data"] == "sim"
+
+
+def test_foreign_damaged_and_future_weights_are_refused(tmp_path):
+    path, good = tmp_path / "model", (weights.SHIPPED / "tiny.safetensors").read_bytes()
+    header = {"dc_ros_format": "1", "architecture": json.dumps(weights.ARCHITECTURES["base"]), "recipe": "{}"}
+    tensors = safetensors.torch.load(good)
+    torch.save(tensors, path)
+    for content, cause in (
+        (path.read_bytes(), "not a dc_ros weights file"),
+        (good[:-9], "damaged"),
+        (safetensors.torch.save(tensors, header | {"dc_ros_format": "2"}), "format 2"),
+        (safetensors.torch.save(tensors, header), "architecture"),
+    ):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=cause):
+            DepthCompleter(path)
+
+
+def test_the_nodes_path_imports_nothing_of_training():
+    code = "import sys, dc_ros.stream.warm_up as w; w.Pipeline(w.Settings(), ''); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert "dc_ros.completion.network" in loaded
+    assert not [name for name in loaded if name.startswith(("dc_ros.learning", "dc_ros.data", "rclpy", "rosbags"))]

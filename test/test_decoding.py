@@ -1,0 +1,153 @@
+import struct
+
+import cv2
+import numpy as np
+import pytest
+from support import STAMP, xyz_cloud
+
+from dc_ros.data.bags import Bag
+from dc_ros.stream import messages
+from dc_ros.stream.clouds import decode_points, decode_times
+from dc_ros.stream.images import decode_image
+from dc_ros.stream.messages import Message
+
+HEADER = messages.header(STAMP, "camera")
+RGB = (200, 90, 30)
+
+
+def raw(pixels, encoding, padding=0, big=False, height=None):
+    rows = pixels.astype(pixels.dtype.newbyteorder(">" if big else "<")).reshape(len(pixels), -1).view(np.uint8)
+    message = messages.image(HEADER, np.pad(rows, ((0, 0), (0, padding)), constant_values=77), encoding)
+    message.width, message.height, message.is_bigendian = pixels.shape[1], height or len(pixels), int(big)
+    return message
+
+
+def compressed(pixels, text, suffix=".png"):
+    return Message(messages.COMPRESSED, header=HEADER, format=text, data=cv2.imencode(suffix, pixels)[1].ravel())
+
+
+def mosaic(order):
+    return np.tile(np.array([RGB["rgb".index(c)] for c in order], np.uint8).reshape(2, 2), (4, 5))
+
+
+@pytest.mark.parametrize("order", ["rgb", "bgr", "rgba", "bgra"])
+@pytest.mark.parametrize("bits", [8, 16])
+def test_colour_of_any_size_padding_and_byte_order(order, bits):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        rgba = rng.integers(0, 256, (*rng.integers(3, 20, 2), 4), np.uint8)
+        pixels = rgba[..., ["rgba".index(c) for c in order]]
+        pixels = np.ascontiguousarray(pixels if bits == 8 else pixels.astype(np.uint16) * 256 + 100)
+        decoded = decode_image(raw(pixels, f"{order}{bits}", rng.integers(8), rng.random() < 0.5))
+        assert np.abs(decoded.astype(int) - rgba[..., :3]).max() <= (bits == 16)
+
+
+@pytest.mark.parametrize("order", ["rggb", "bggr", "gbrg", "grbg"])
+def test_bayer(order):
+    wide = mosaic(order).astype(np.uint16) * 257
+    for message in (
+        raw(mosaic(order), f"bayer_{order}8", 2),
+        raw(wide, f"bayer_{order}16", big=True),
+        compressed(mosaic(order), f"bayer_{order}8; png compressed "),
+    ):
+        assert tuple(decode_image(message)[3, 4]) == RGB
+
+
+def test_yuv():
+    y, u, v = 81, 90, 240  # pure red in BT.601
+    uyvy, yuyv = np.tile(np.uint8([[u, y], [v, y]]), (4, 3, 1)), np.tile(np.uint8([[y, u], [y, v]]), (4, 3, 1))
+    nv21 = np.vstack([np.full((4, 6), y, np.uint8), np.tile(np.uint8([v, u]), (2, 3))])
+    cases = [raw(uyvy, "yuv422"), raw(uyvy, "uyvy", 4), raw(yuyv, "yuv422_yuy2"), raw(yuyv, "yuyv")]
+    for message in [*cases, raw(nv21, "nv21", 2, height=4)]:
+        assert np.allclose(decode_image(message), (255, 0, 0), atol=2)
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_few_bits_in_a_wide_encoding_are_not_black(bits):
+    pixels = np.array([[0, 2 ** (bits - 1), 2**bits - 1]], np.uint16)
+    assert np.allclose(decode_image(raw(pixels, "mono16"))[0, :, 1], (0, 128, 255), atol=1)
+
+
+def test_generic_encodings():
+    assert tuple(decode_image(raw(np.full((2, 2, 3), RGB[::-1], np.uint8), "8UC3"))[0, 0]) == RGB
+    assert (decode_image(raw(np.full((2, 2), 9, np.uint8), "8UC1")) == 9).all()
+
+
+@pytest.mark.parametrize("text", ["rgb8; jpeg compressed bgr8", "bgr8; jpeg compressed bgr8", "jpeg"])
+def test_the_first_word_of_a_format_is_not_the_channel_order(text):
+    message = compressed(np.full((16, 16, 3), RGB[::-1], np.uint8), text, ".jpg")
+    assert np.allclose(decode_image(message), RGB, atol=3)
+
+
+def test_bad_images_name_their_cause():
+    good = np.zeros((8, 300, 3), np.uint8)
+    cut, huge, halved = raw(good, "rgb8"), raw(good, "rgb8"), compressed(good + 1, "png")
+    cut.data, huge.width, huge.height, halved.data = cut.data[:-1], 10_000, 6000, halved.data[:60]
+    noise = np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8)
+    short_jpeg = compressed(noise, "jpeg", ".jpg")
+    short_jpeg.data = short_jpeg.data[:2000]
+    for message, cause in (
+        (cut, "truncated"),
+        (huge, "8K"),
+        (raw(good, "mono8"), "mislabelled"),
+        (raw(good, "rgba8"), "mislabelled"),
+        (raw(good, "32FC1"), "32FC1"),
+        (halved, "truncated"),
+        (short_jpeg, "truncated"),
+        (compressed(np.zeros((9000, 9000), np.uint8), "png"), "8K"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            decode_image(message)
+
+
+def test_clouds_padded_organised_or_big_endian():
+    rng = np.random.default_rng(1)
+    for _ in range(50):
+        (height, width), (before, after, row_padding) = rng.integers(1, 6, 2), rng.integers(0, 9, 3)
+        big, (code, datatype, size) = rng.random() < 0.5, [("f", 7, 4), ("d", 8, 8)][rng.integers(2)]
+        points = rng.normal(size=(height, width, 3)).astype(np.float32)
+        form = f"{'>' if big else '<'}{before}x3{code}{after}x"
+        message = xyz_cloud(points.reshape(-1, 3))
+        message.data = b"".join(
+            b"".join(struct.pack(form, *p) for p in row) + bytes(int(row_padding)) for row in points
+        )
+        message.height, message.width, message.is_bigendian = height, width, big
+        message.point_step, message.row_step = struct.calcsize(form), len(message.data) // height
+        for index, field in enumerate(message.fields):
+            field.offset, field.datatype = before + index * size, datatype
+        assert np.array_equal(decode_points(message), points.reshape(-1, 3))
+
+
+def test_bad_clouds_name_their_cause():
+    cut, huge, unnamed, outside = (xyz_cloud(np.ones((5, 3))) for _ in range(4))
+    cut.data, huge.width, unnamed.fields[2].name, outside.fields[2].offset = cut.data[:-1], 5_000_001, "w", 10
+    empty = xyz_cloud(np.ones((0, 3)))
+    for message, cause in (
+        (cut, "truncated"),
+        (huge, "limit"),
+        (unnamed, "x, y, w"),
+        (outside, "fit"),
+        (empty, "empty"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            decode_points(message)
+
+
+def test_absolute_times_on_the_sensors_own_clock_count_from_the_header():
+    points = np.zeros(3, [("x", "<f4"), ("timestamp", "<f8")])
+    for times in ([812.0, 812.05, 812.1], [812e9, 812.05e9, 812.1e9]):
+        points["timestamp"] = times
+        assert np.allclose(decode_times(messages.cloud(HEADER, points)), (0, 0.05, 0.1), atol=1e-6)
+
+
+def test_real_drivers_messages(data):
+    def read(name, topic):
+        return next(Bag(data / "bags" / name).records([topic])).message
+
+    for camera in ("hand_color", "hand_mono", "frontleft"):
+        plain = decode_image(read("spot_raw.bag", f"/spot/camera/{camera}/image"))
+        packed = decode_image(read("spot_compressed.bag", f"/spot/camera/{camera}/image/compressed"))
+        assert plain.std() > 5 and np.abs(cv2.blur(plain.astype(float) - packed, (8, 8))).mean() < 2
+    cloud = read("padded_cloud.bag", "/pointcloud2")
+    last = struct.unpack_from("<3f", cloud.data, (cloud.width - 1) * cloud.point_step)
+    assert tuple(decode_points(cloud)[-1]) == last

@@ -1,0 +1,193 @@
+"""The node over real rclpy and DDS, in two processes."""
+
+import copy
+import subprocess
+import time
+
+import cv2
+import dds
+import numpy as np
+import pytest
+from dds import running, until
+from support import RIGS, Recorded, points_in, rig, shifted
+
+from dc_ros.cli import main
+from dc_ros.data.bags import Bag
+from dc_ros.data.kitti_raw import KittiDrive
+from dc_ros.data.recording import Record
+from dc_ros.geometry.rigid import invert
+from dc_ros.stream import messages
+from dc_ros.stream.messages import Message, stamp_ns
+from dc_ros.stream.outputs import OUTPUTS
+
+KITTI_TOPICS = {
+    "image": "/kitti/camera_color_left/image_raw",
+    "camera_info": "/kitti/camera_color_left/camera_info",
+    "points": "/kitti/velo/pointcloud",
+}
+
+
+def depth_in(message):
+    return np.frombuffer(message.data, "<f4").reshape(message.height, message.width)
+
+
+def test_300_frames_of_the_real_drive(kitti_drive, tmp_path):
+    with running(tmp_path, KITTI_TOPICS) as peer:
+        depths = peer.listen("depth/image_rect", keep=lambda m: np.isfinite(depth_in(m)[[40, 300]]).mean(axis=1))
+        clouds = peer.listen("points", keep=lambda m: m.width)
+        peer.play(KittiDrive(kitti_drive), laps=30, rate=1.035)
+        time.sleep(0.5)
+        print(f"{len(depths)} depth images and {len(clouds)} clouds of 300")
+        assert min(len(depths), len(clouds)) >= 297 and min(clouds) > 100_000
+        assert all(sky == 0 and road > 0.5 for sky, road in depths)
+        assert "KITTI" in peer.log
+
+
+def test_live_equals_offline_and_every_lap_counts_alike(street, tmp_path):
+    assert main(["run", street.save(tmp_path / "in"), "--output", str(tmp_path / "out")]) == 0
+    offline = {
+        stamp_ns(r.message): r.message for r in Bag(tmp_path / "out").records(["/depth_completion/depth/image_rect"])
+    }
+    with running(tmp_path) as peer:
+        heard = {name: peer.listen(name) for name in OUTPUTS}
+        peer.play(street, laps=3)
+        until(lambda: all(len(messages) >= 30 for messages in heard.values()))
+        values = peer.status()[1]
+    for received in heard.values():
+        assert [(stamp_ns(m), m.header.frame_id) for m in received] == 3 * [(s, "camera_optical") for s in offline]
+    for message in heard["depth/image_rect"]:
+        assert np.array_equal(depth_in(message), depth_in(offline[stamp_ns(message)]), equal_nan=True)
+    assert values["frames"] == "30" and values["pairing_offset_ms"] == "20.0" and "compensated in" in values["motion"]
+
+
+def test_four_rigs_in_turn_with_no_tuning(data, tmp_path):
+    with running(tmp_path) as peer:
+        depths, overlays = peer.listen("depth/image_rect"), peer.listen("overlay")
+        for index, name in enumerate(RIGS):
+            recording = shifted(rig(data, name), 5 * index)
+            player = peer.play(recording)
+            until(lambda count=index + 1: len(depths) == len(overlays) == count)
+            player.withdraw()
+            assert (
+                depths[-1].width == recording.first("/image").width and np.isfinite(depth_in(depths[-1])).mean() > 0.1
+            )
+
+
+def test_a_fast_camera_with_lost_and_late_images(street, tmp_path):
+    start, rng, images = stamp_ns(street.first("/points")), np.random.default_rng(0), []
+    for index in (index for index in range(-4, 34) if index % 7 != 3):
+        image, stamp = copy.copy(street.first("/image")), start + index * 33_300_000 + 5_000_000
+        image.header = messages.header(stamp, "camera_optical")
+        images.append(Record("/image", stamp + 40_000_000 * (rng.random() < 0.3), image))
+    stamps = [stamp_ns(record.message) for record in images]
+    with running(tmp_path, **{"sync.wait": 0.08, "motion.frame": "none"}) as peer:
+        heard = peer.listen("depth/camera_info", keep=stamp_ns)
+        peer.play(Recorded(street.without("/image").all + images))
+        until(lambda: len(heard) == 10)
+    assert heard == [min(stamps, key=lambda s: abs(s - cloud.time_ns)) for cloud in street.records(["/points"])]
+
+
+def test_bad_messages_publish_nothing_and_the_next_good_frame_is_served(street, tmp_path):
+    edits = {
+        "/points": {0: {"data": np.zeros(9, np.uint8)}, 1: {"width": 0}, 2: {"header": messages.header(0, "lidar")}},
+        "/image": {4: {"encoding": "mono8"}, 5: {"data": np.zeros(0, np.uint8)}, 6: {"width": 20_000}},
+    }
+    edits["/points"][3] = {"data": street.first("/points").data | 255}  # NaN throughout
+    edits["/image"][8] = {"data": 0 * street.first("/image").data}  # black, and served
+    recording = street
+    for topic, changes in edits.items():
+        numbers = iter(range(10))
+        recording = recording.edited(topic, lambda m, c=changes, n=numbers: vars(m).update(c.get(next(n), {})))
+    with running(tmp_path) as peer:
+        clouds = peer.listen("obstacles")
+        peer.play(recording)
+        until(lambda: len(clouds) >= 3)
+        values = peer.status()[1]
+    assert [stamp_ns(cloud) for cloud in clouds] == [record.time_ns for record in street.records(["/image"])][7:]
+    assert [values[f"dropped_{cause}"] for cause in ("bad_cloud", "bad_image", "zero_stamp", "no_returns")] == list(
+        "2311"
+    )
+
+
+def test_each_silence_is_explained_within_five_seconds(street, tmp_path):
+    def uncalibrate(info):
+        info.k[:], info.p[:] = 0, 0
+
+    with running(tmp_path, use_sim_time=True) as peer:
+        peer.node.create_publisher(dds.ros_type(messages.CLOUD), "/ouster/points", 1)
+        until(lambda: "nothing has come on /points" in peer.log and "/ouster/points" in peer.log, 5)
+        for start, recording, words in (
+            (0, street.without("/tf_static"), "'lidar' to 'camera_optical'"),
+            (10, street.edited("/camera_info", uncalibrate), "uncalibrated"),
+            (20, shifted(street, 37.0, ["/image"]), "camera's stamps are 37.0"),
+        ):
+            player = peer.play(shifted(recording, start))
+            until(lambda words=words: words in peer.log, 4)
+            player.withdraw()
+
+
+def test_a_best_effort_compressed_camera_with_camera_info_latched_once(street, tmp_path):
+    from rclpy.qos import qos_profile_sensor_data
+
+    from dc_ros.ros.convert import to_ros
+    from dc_ros.ros.subscriptions import LATCHED
+
+    kinds = {"/cam/compressed": messages.COMPRESSED, "/points": messages.CLOUD}
+    with running(tmp_path, {"image": "/cam"}, image_transport="compressed") as peer:
+        heard = peer.listen("color/image_rect")
+        for topic in ("/camera_info", "/tf_static"):
+            peer.node.create_publisher(dds.ros_type(street.topics[topic].kind), topic, LATCHED).publish(
+                to_ros(street.first(topic))
+            )
+        publishers = [peer.node.create_publisher(dds.ros_type(k), t, qos_profile_sensor_data) for t, k in kinds.items()]
+        until(lambda: all(publisher.get_subscription_count() for publisher in publishers))
+        time.sleep(0.7)
+        for image, cloud in zip(street.records(["/image"]), street.records(["/points"]), strict=True):
+            rgb = image.message.data.reshape(200, 480, 3)
+            data = cv2.imencode(".png", rgb[..., ::-1])[1].ravel()
+            publishers[0].publish(
+                to_ros(Message(messages.COMPRESSED, header=image.message.header, format="png", data=data))
+            )
+            publishers[1].publish(to_ros(cloud.message))
+            time.sleep(0.1)
+        until(lambda: len(heard) == 10)
+    assert bytes(heard[-1].data) == rgb.tobytes()
+
+
+def test_ranges_change_while_running_and_the_rest_do_not(street, tmp_path):
+    from rcl_interfaces.srv import SetParameters
+    from rclpy.parameter import Parameter
+
+    with running(tmp_path) as peer:
+        client, clouds = (
+            peer.node.create_client(SetParameters, "/depth_completion/set_parameters"),
+            peer.listen("obstacles"),
+        )
+        assert client.wait_for_service(10)
+        changes = [("depth.max_range", 9), ("depth.min_range", 20.0), ("obstacles.voxel", -1.0), ("threads", 1)]
+        answer = client.call_async(
+            SetParameters.Request(parameters=[Parameter(n, value=v).to_parameter_msg() for n, v in changes])
+        )
+        assert [result.successful for result in until(answer.result).results] == [True, False, False, False]
+        peer.play(street)
+        assert 8.5 < points_in(until(lambda: clouds)[0])[:, 2].max() <= 9
+
+
+def test_a_rig_without_an_optical_frame_is_given_one(street, tmp_path):
+    from dc_ros.ros.subscriptions import LATCHED
+
+    shared = street.without("/tf_static").edited("/image", lambda image: setattr(image.header, "frame_id", "lidar"))
+    with running(tmp_path, **{"lidar.extrinsics": [0.0, -0.2, -0.25, 0.5, -0.5, 0.5, 0.5]}) as peer:
+        clouds, static = peer.listen("obstacles"), []
+        peer.node.create_subscription(dds.ros_type(messages.TF), "/tf_static", static.append, LATCHED)
+        peer.play(shared)
+        (edge,) = until(lambda: clouds and static)[0].transforms
+    assert (edge.header.frame_id, edge.child_frame_id) == ("lidar", clouds[0].header.frame_id)
+    assert np.allclose(invert(messages.matrix_of(edge.transform))[:3, 3], (0, -0.2, -0.25))
+
+
+@pytest.mark.parametrize(("name", "value", "cause"), [("threads", 0, "from 1 to 64"), ("model", "a: #b", "'a: #b'")])
+def test_a_bad_parameter_stops_start_up(name, value, cause):
+    with dds.node_process({}, {name: value}, stderr=subprocess.PIPE, text=True) as process:
+        said = process.communicate(timeout=60)[1]
+    assert process.returncode == 1 and cause in said and "Traceback" not in said

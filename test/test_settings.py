@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+from dc_ros.stream.settings import SPECS, Settings, read_parameter_file
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_parameter_file_and_the_docs_hold_every_default():
+    values = read_parameter_file(ROOT / "config" / "completion.yaml")
+    assert set(values) == set(SPECS) and Settings().updated(values) == Settings()
+    page = (ROOT / "docs" / "node.md").read_text()
+    assert [name for name, spec in SPECS.items() if f"| `{name}` | {spec.default}" not in page] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("threads", 0, "from 1 to 64"),
+        ("threads", 1.5, "whole number"),
+        ("threads", True, "whole number"),
+        ("camera.scale", float("nan"), "a number"),
+        ("depth.encoding", "8UC1", "32FC1, 16UC1"),
+        ("depth.min_range", 500, "below depth.max_range"),
+        ("depth.maxrange", 5, "did you mean depth.max_range"),
+        ("lidar.extrinsics", [1, 2, 3], "3 numbers"),
+        ("lidar.extrinsics", "0 0 0 0 0 0 0", "no rigid transform"),
+        ("lidar.extrinsics", [1, 0, 0, 0, 0, 1, 0, 0, 0, 0, -1, 0], "not a rotation"),
+    ],
+)
+def test_a_bad_value_says_why(name, value, cause):
+    with pytest.raises(ValueError, match=cause):
+        Settings().updated({name: value})
+
+
+def test_a_parameter_file_as_people_save_it(tmp_path):
+    text = """# mine
+
+robot:
+  depth_completion:
+    ros__parameters:
+      use_sim_time: true
+      obstacles.range: 10   # whole
+      sync: {tolerance: 1e-2}
+
+      lidar:
+        extrinsics: [0, 0.5, 0, 0, 0, 0, 1]
+other_node:
+  ros__parameters:
+    threads: 7
+"""
+    for encoding in ("utf-8-sig", "utf-16"):
+        (tmp_path / "p.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+        settings = Settings().updated(read_parameter_file(tmp_path / "p.yaml"))
+        assert (settings.obstacles_range, settings.sync_tolerance, settings.threads) == (10, 0.01, 2)
+        assert settings.camera_from_lidar()[:3, 3].tolist() == [0, 0.5, 0]

@@ -1,0 +1,114 @@
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+pytest.importorskip("tensorboard")
+
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from dc_ros import DepthCompleter
+from dc_ros.cli import main
+from dc_ros.completion import weights
+from dc_ros.data.replay import Replay
+from dc_ros.data.sim.frames import random_frames
+from dc_ros.data.sweeps import recorded_sweeps
+from dc_ros.learning import adaptation, losses, training
+from dc_ros.learning.learner import Learner
+from dc_ros.stream.settings import Settings
+
+SMALL = "steps: 6\nbatch: 2\ncrop: [32, 48]\npool: 24\nreuse: 0.5\nlearning_rate: 1e-3\n"
+
+
+@pytest.fixture
+def train(tmp_path):
+    (tmp_path / "recipe.yaml").write_text(SMALL)
+    return ["train", "--model", "tiny", "--device", "cpu", "--recipe", str(tmp_path / "recipe.yaml"), "--output"]
+
+
+def tensors(path):
+    return torch.cat([tensor.flatten().float() for tensor in weights.load(path).model.state_dict().values()])
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(train, tmp_path, monkeypatch, caplog):
+    assert main([*train, str(tmp_path / "whole")]) == 0
+    step, calls = Learner.step, []
+
+    def interrupted(self, batch, progress):
+        calls.append(progress)
+        if len(calls) == 4:
+            raise KeyboardInterrupt
+        return step(self, batch, progress)
+
+    monkeypatch.setattr(training, "CHECKPOINT_S", 0)
+    monkeypatch.setattr(Learner, "step", interrupted)
+    assert main([*train, str(tmp_path / "parts")]) == 130
+    assert main([*train, str(tmp_path / "parts"), "--seed", "5"]) == 1 and "another recipe" in caplog.text
+    assert main([*train, str(tmp_path / "parts")]) == 0 and len(calls) == 7
+    assert torch.equal(tensors(tmp_path / "whole"), tensors(tmp_path / "parts"))
+    tags = EventAccumulator(str(tmp_path / "whole.run")).Reload().Tags()
+    assert "loss/rmse" in tags["scalars"] and tags["images"] and weights.load(tmp_path / "whole").recipe["steps"] == 6
+
+
+def test_two_processes_under_torchrun(train, tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={port}",
+    ]
+    subprocess.run([*torchrun, "-m", "dc_ros", *train, tmp_path / "two"], check=True, timeout=300)
+    assert main([*train, str(tmp_path / "one")]) == 0
+    assert (
+        tensors(tmp_path / "two") - tensors(tmp_path / "one")
+    ).abs().median() > 1e-4  # the second rank's data counted
+
+
+def test_every_loss_trains_together(train, tmp_path):
+    assert main([*train, str(tmp_path / "w"), *(f"--loss={name}=0.1" for name in losses.NAMES)]) == 0
+    assert set(weights.load(tmp_path / "w").recipe["losses"]) == set(losses.NAMES)
+
+
+def test_the_simulator_is_seeded_and_its_returns_lie_on_its_surfaces():
+    first, again = (list(random_frames(np.random.default_rng(1))) for _ in range(2))
+    assert all(
+        np.array_equal(a.rgb, b.rgb) and np.array_equal(a.sparse, b.sparse) for a, b in zip(first, again, strict=True)
+    )
+    for frame in first:
+        assert np.median(np.abs(frame.sparse / frame.truth - 1)[frame.sparse > 0]) < 0.03
+
+
+def test_adapting_keeps_data_apart_and_writes_only_what_is_better(street, tmp_path, monkeypatch):
+    sweeps = list(recorded_sweeps(Replay(street, Settings())))
+    parts = adaptation.split(sweeps)
+    assert max(s.stamp_s for s in parts.training) < min(s.stamp_s for s in parts.validation)
+
+    spoilt = weights.load("tiny")
+    spoilt.model.context.bias.data[40:44] += 5  # 10 % too far everywhere
+    weights.save(spoilt, tmp_path / "spoilt")
+    adapt = ["adapt", street.save(tmp_path / "bag"), "--minutes", "0.15", "--output"]
+    assert main([*adapt, str(tmp_path / "better"), "--model", str(tmp_path / "spoilt")]) == 0
+    assert DepthCompleter(tmp_path / "better").parameters
+    monkeypatch.setattr(adaptation, "fine_tune", lambda *_: 0)
+    assert main([*adapt, str(tmp_path / "same")]) == 1 and not (tmp_path / "same").exists()
+
+
+def test_neighbouring_sweeps_add_true_depth(street):
+    from dc_ros.data.sim.drive import SimulatedDrive
+
+    sweeps = list(recorded_sweeps(Replay(street, Settings())))
+    own, around = sweeps[5], [sweep for sweep in sweeps if sweeps[5].is_near(sweep)]
+    frame, truth = (
+        own.held_out(own.ring >= 0, around),
+        SimulatedDrive(frames=10, size=(480, 200), focal=380).view(int(own.name))[1],
+    )
+    error = np.abs(frame.truth / truth - 1)[frame.truth > 0]
+    assert len(error) > 2 * np.count_nonzero(frame.sparse) and np.mean(error < 0.05) > 0.9
