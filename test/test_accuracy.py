@@ -47,7 +47,8 @@ def test_against_the_best_peer_by_day_and_by_night(kitti, peers, completer, line
     )
     exact = score(by(DepthCompleter(precision="fp32")), frames)
     print(
-        f"{lines} lines: base {base.round()} {(base / best).round(2)}, black {dark.round()} {(dark / best).round(2)}, fp32 {exact.round(1)}, tiny {tiny.round()}"
+        f"{lines} lines: base {base.round()} {(base / best).round(2)}, "
+        f"black {dark.round()} {(dark / best).round(2)}, fp32 {exact.round(1)}, tiny {tiny.round()}"
     )
     assert (base < best).all() and dark[0] < night * best[0] and abs(base[0] / exact[0] - 1) < 0.01
     assert (tiny < (peers["IP-Basic (fast)"]["64"] if lines == 64 else best)).all()
@@ -95,6 +96,7 @@ def test_held_out_rings(data, completer, name):
     frames = [sweep.held_out(sweep.ring % 2 == phase) for sweep in sweeps for phase in (0, 1)]
     ours, *others = (score(method, frames) for method in (by(completer), by(DepthCompleter("morphological")), nearest))
     print(
-        f"{name}, {sweeps[0].ring_count} rings: base {ours.round()}, morphological {others[0].round()}, nearest {others[1].round()}"
+        f"{name}, {sweeps[0].ring_count} rings: base {ours.round()}, "
+        f"morphological {others[0].round()}, nearest {others[1].round()}"
     )
     assert sweeps[0].has_rings and (ours < np.min(others, axis=0)).all()

@@ -67,9 +67,7 @@ def test_inputs_and_earlier_results_are_left_alone(completer, frame):
 def test_scale_does_not_matter(completer, frame, factor):
     rgb, sparse, K = frame
     error = np.abs(completer.complete(rgb, sparse * factor, K).depth / factor / completer.complete(*frame).depth - 1)
-    print(
-        f"x{factor}: mean {error.mean():.4%}, 99.9th percentile {np.percentile(error, 99.9):.3%}, worst {error.max():.2%}"
-    )
+    print(f"x{factor}: mean {error.mean():.4%}, worst {error.max():.2%}")
     assert np.percentile(error, 99.99) < 0.01
 
 

@@ -66,7 +66,8 @@ def test_kitti_train_with_images_from_raw(tmp_path, archives):
     ):
         put(tmp_path / archive / "train" / drive / "proj_depth" / kind / "image_03" / "0000000005.png", png)
     put(tmp_path / "raw" / "2011_09_26" / drive / "image_03" / "data" / "0000000005.png", BGR)
-    lines = f"S_rect_03: 64 48\nD_03: {'0 ' * 5}\nK_03: {'0 ' * 9}\nR_rect_03: {'0 ' * 9}\nP_rect_03: 70 0 32 -33 0 71 24 0 0 0 1 0"
+    lines = f"S_rect_03: 64 48\nD_03: {'0 ' * 5}\nK_03: {'0 ' * 9}\nR_rect_03: {'0 ' * 9}\n"
+    lines += "P_rect_03: 70 0 32 -33 0 71 24 0 0 0 1 0"
     put(tmp_path / "raw" / "2011_09_26" / "calib_cam_to_cam.txt", lines)
     check(open_dataset(tmp_path, "train").frame(0), 10, 11)
     assert open_dataset(tmp_path, "val") is None

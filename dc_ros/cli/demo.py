@@ -66,7 +66,8 @@ def _through_the_node(replay: Replay, results: list[Result]) -> list[Result]:
         raise ValueError("the node published no depth; its log says why")
     served, latency_ms = len(outcome.latencies_s), 1000 * np.median(outcome.latencies_s)
     print(
-        f"rate: {served} of {outcome.sent} frames over DDS, at {served / outcome.seconds:.1f} Hz, {latency_ms:.0f} ms after their inputs"
+        f"rate: {served} of {outcome.sent} frames over DDS, at {served / outcome.seconds:.1f} Hz, "
+        f"{latency_ms:.0f} ms after their inputs"
     )
     return list(heard.values())
 

@@ -67,7 +67,7 @@ def run(options: Namespace) -> None:
         for name, model in zip(names, models, strict=True)
     }
     errors, seconds = defaultdict(list), defaultdict(list)
-    for frames in tqdm(scored.frames, total=scored.count, unit="frame", mininterval=1, leave=False):
+    for frames in tqdm(scored.frames, total=scored.views, unit="frame", mininterval=1, leave=False):
         for name, completer in completers.items():
             for lines, frame in zip(options.lines, frames, strict=True):
                 if not frame.sparse.any():

@@ -50,7 +50,8 @@ def run(options: Namespace) -> None:
     for line in replay.drops():
         logging.warning(line)
     print(
-        f"wrote {frames} of {replay.clouds} frames to {options.output}, at {frames / (time.monotonic() - began):.1f} a second"
+        f"wrote {frames} of {replay.clouds} frames to {options.output}, "
+        f"at {frames / (time.monotonic() - began):.1f} a second"
     )
 
 

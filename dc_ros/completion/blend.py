@@ -13,11 +13,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from dc_ros.completion.prefill import CANDIDATES, FEATURES, MOST_COLUMNS
-from dc_ros.geometry.jit import OPTIONS, inline, kernel
+from dc_ros.geometry.jit import OPTIONS, F, inline, kernel
 
 # The head's channels: a logit for each candidate, then these.
 REFERENCE, RESIDUAL, NOISE, DOUBT, CHANNELS = range(CANDIDATES, CANDIDATES + 5)
-F, U = np.float32, np.uint64
 
 
 def exp(x: Any) -> Any:
@@ -84,7 +83,10 @@ def _fused(head: np.ndarray, features: np.ndarray) -> np.ndarray:
         for x in range(columns // 2):
             for k in range(CHANNELS):
                 first = 4 * (CHANNELS * x + k) + down
-                logits[k, U(2 * x)], logits[k, U(2 * x + 1)] = _number(blocks, first), _number(blocks, first + 1)
+                logits[k, np.uint64(2 * x)], logits[k, np.uint64(2 * x + 1)] = (
+                    _number(blocks, first),
+                    _number(blocks, first + 1),
+                )
         for x in range(columns):
             for k in range(CANDIDATES):
                 candidates[k, x] = _number(cells, FEATURES * x + k)
@@ -96,7 +98,7 @@ def _fused(head: np.ndarray, features: np.ndarray) -> np.ndarray:
 @inline
 def _number(bits: np.ndarray, index: int) -> float:
     """A float32, or a bfloat16, which is its upper half."""
-    return np.int32(bits[U(index)] << (32 - 8 * bits.itemsize)).view(F)
+    return np.int32(bits[np.uint64(index)] << (32 - 8 * bits.itemsize)).view(F)
 
 
 @inline

@@ -92,10 +92,10 @@ class DepthCompleter:
         self.stopwatch.lap("network")
 
         trusted = grid.supported & (relative <= self.max_relative_sigma)
-        result = Completion(*pixels.upsample(inverse, relative, trusted, grid.cell, grid.top, *sparse.shape))
+        result = Completion(*pixels.upsample(inverse, relative, trusted, grid, sparse.shape))
         if filled is not None:
             np.divide(1, filled, out=result.depth)
-        pixels.keep_near_returns(sparse, grid.where, *result)
+        pixels.keep_near_returns(grid.where, *(image.reshape(-1) for image in (sparse, *result)))
         self.stopwatch.lap("mask")
         return result
 
@@ -112,7 +112,7 @@ class DepthCompleter:
         log_ratio = estimate.log_ratio.float()
         sigma = geometric_sigma(features, log_ratio) if estimate.sigma is None else estimate.sigma.float()
         # Should a model overflow, the reference stands in, untrusted.
-        sigma = (sigma + 0 * log_ratio).nan_to_num(1.0, 1.0)
+        sigma = (sigma.square() + 0 * log_ratio).add_(float(pixels.SENSOR_SIGMA) ** 2).sqrt_().nan_to_num_(1.0, 1.0)
         inverse = (-log_ratio).nan_to_num_(0).clamp_(-5, 5).exp_() / reference
         return inverse[0, 0].cpu().numpy(), sigma[0, 0].cpu().numpy()
 

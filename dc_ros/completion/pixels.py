@@ -3,25 +3,28 @@
 import cv2
 import numpy as np
 
+from dc_ros.completion.prefill import Grid
 from dc_ros.completion.returns import minmod
-from dc_ros.geometry.jit import kernel
+from dc_ros.geometry.jit import F, kernel
 
-F = np.float32
 UNSUPPORTED_SIGMA = F(1)  # relative, outside the band
-RETURN_SIGMA = F(0.01)
+SENSOR_SIGMA = F(0.008)  # what no frame shows: ring biases, calibration, rounding to a pixel
 NEARER = F(0.9)
 
 
 def upsample(
-    inverse: np.ndarray, relative: np.ndarray, trusted: np.ndarray, cell: int, top: int, height: int, width: int
+    inverse: np.ndarray, relative: np.ndarray, trusted: np.ndarray, grid: Grid, shape: tuple[int, ...]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Depth, sigma and trust for each pixel.
 
     A trusted cell is a small plane with limited slopes, so ground stays flat and an edge stays a step.
-    Elsewhere the edge's place is in doubt, and the mean of the depths around is the better estimate.
+    Elsewhere the edge's place is in doubt, and the mean of the depths around is the better estimate,
+    kept within the LiDAR's reach.
     """
-    smooth = cv2.resize(1 / inverse, None, fx=cell, fy=cell, interpolation=cv2.INTER_LINEAR)
-    return _upsample(inverse, smooth, relative, trusted, cell, top, height, width)
+    smooth = cv2.resize(
+        np.minimum(1 / inverse, grid.farthest), None, fx=grid.cell, fy=grid.cell, interpolation=cv2.INTER_LINEAR
+    )
+    return _upsample(inverse, smooth, relative, trusted, grid.cell, grid.top, shape[0], shape[1])
 
 
 @kernel
@@ -71,11 +74,11 @@ def _upsample(
 
 @kernel
 def keep_near_returns(
-    sparse: np.ndarray, where: np.ndarray, depth: np.ndarray, sigma: np.ndarray, trusted: np.ndarray
+    where: np.ndarray, sparse: np.ndarray, depth: np.ndarray, sigma: np.ndarray, trusted: np.ndarray
 ) -> None:
     """A return in front of the estimate was measured, so it stands: no wire or pole is smoothed away."""
     for pixel in where:
-        measured, estimate = sparse.flat[pixel], depth.flat[pixel]
-        if measured < (NEARER if trusted.flat[pixel] else F(1.02)) * estimate:
-            depth.flat[pixel], trusted.flat[pixel] = measured, True
-            sigma.flat[pixel] = max(RETURN_SIGMA * measured, min(sigma.flat[pixel], estimate - measured))
+        measured, estimate = sparse[pixel], depth[pixel]
+        if measured < (NEARER if trusted[pixel] else F(1.02)) * estimate:
+            depth[pixel], trusted[pixel] = measured, True
+            sigma[pixel] = max(SENSOR_SIGMA * measured, min(sigma[pixel], estimate - measured))

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from dc_ros.completion import returns as r
-from dc_ros.geometry.jit import inline, kernel
+from dc_ros.geometry.jit import F, U, inline, kernel
 
 # Features 0 to 8 are candidate depths, as log ratios to the reference.
 QUADRANTS, FROM_ABOVE, FROM_BELOW, NEAR, FAR, WIDE, CANDIDATES = 0, 4, 5, 6, 7, 8, 9
@@ -21,7 +21,6 @@ DISTANCES, HIT, ELEVATION, RGB, COLOUR_GAPS, FEATURES = 9, 13, 14, 15, 18, 24
 
 CELLS_PER_RADIAN = 400  # at most
 MOST_CELLS, MOST_COLUMNS = 400_000, 1304
-F = np.float32
 
 
 class Grid(NamedTuple):
@@ -32,6 +31,7 @@ class Grid(NamedTuple):
     cell: int  # pixels to a cell's side
     top: int  # the band's first row of cells
     where: np.ndarray  # flat indices of the pixels with a return
+    farthest: np.float32  # metres
 
 
 def cell_size(K: np.ndarray, height: int, width: int, cells_per_radian: int) -> int:
@@ -58,8 +58,7 @@ def prefill(
     height, width = sparse.shape
     cell = cell_size(K, height, width, cells_per_radian)
     rows, columns = max(_round_up(height / cell, 8), least[0]), max(_round_up(width / cell, 8), least[1])
-    small = (max(width // cell, 1), max(height // cell, 1))
-    image = cv2.resize(rgb[: small[1] * cell, : small[0] * cell], small, interpolation=cv2.INTER_AREA)
+    image = _shrunk(rgb, cell)
     unit = sparse.flat[where[0]]
     table, keys = r.survey(sparse, where, unit, image, cell, rows, columns)
 
@@ -70,7 +69,14 @@ def prefill(
     camera = np.array([K[1, 1], K[0, 2] + 0.5, K[1, 2] + 0.5], F) / F(cell) - np.array([0, 0.5, 0.5 + top], F)
     features, reference, supported = _fill(table, keys, image, top, band, camera)
     planes = torch.from_numpy(features).view(torch.bfloat16)[None].permute(0, 3, 1, 2)
-    return Grid(planes, reference * unit, supported, camera, cell, top, where)
+    return Grid(planes, reference * unit, supported, camera, cell, top, where, unit / table["inverse"].min())
+
+
+def _shrunk(rgb: np.ndarray, cell: int) -> np.ndarray:
+    """A pixel a cell, from two bilinear steps: unlike a box filter's, their cost does not grow with the camera."""
+    columns, rows = max(rgb.shape[1] // cell, 1), max(rgb.shape[0] // cell, 1)
+    whole = rgb[: rows * cell, : columns * cell]
+    return cv2.resize(cv2.resize(whole, (2 * columns, 2 * rows)) if cell > 2 else whole, (columns, rows))
 
 
 def _round_up(value: float, multiple: int) -> int:
@@ -88,7 +94,7 @@ def _fill(
     row, offsets = np.empty((FEATURES, width), F), np.empty((8, width), F)
     colours = np.empty((7, width), np.int32)
     for y in range(rows):
-        _gather(table, keys, r.U(top + y), row, offsets, colours, supported[y])
+        _gather(table, keys, U(top + y), row, offsets, colours, supported[y])
         for x in range(width):
             colours[6, x] = r.colour_at(image, x, top + y)
         _interpolate(row, offsets, reference[y])

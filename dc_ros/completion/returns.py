@@ -6,7 +6,7 @@ rings, so it serves rosettes and scattered points too.
 
 import numpy as np
 
-from dc_ros.geometry.jit import inline, kernel
+from dc_ros.geometry.jit import F, U, inline, kernel
 
 UP_LEFT, UP_RIGHT, DOWN_LEFT, DOWN_RIGHT = range(4)
 
@@ -16,7 +16,6 @@ INDEX = (1 << INDEX_BITS) - 1
 ROW_STEP, COLUMN_STEP = 1 << INDEX_BITS, 2 << INDEX_BITS  # columns cost double: prefer the next ring
 NONE = 4000 << INDEX_BITS
 
-F, U = np.float32, np.uint32  # unsigned indices spare numba its test for negative ones
 
 # Depths are inverse, which is linear across a plane. Slopes are per row, and `spacing` is in rows.
 RETURN = np.dtype(
@@ -26,15 +25,10 @@ RETURN = np.dtype(
 BRIGHTEN = np.round(255 * np.sqrt(np.arange(256) / 255)).astype(np.int32)  # detail in shadows counts too
 
 
-@kernel
 def find(sparse: np.ndarray) -> np.ndarray:
     """Flat indices of the pixels that hold a return."""
-    flat = sparse.reshape(-1)
-    where, count = np.empty(len(flat) + 1, U), 0
-    for i in range(len(flat)):
-        where[U(count)] = i
-        count += (flat[i] > F(1e-12)) & (flat[i] < F(1e12))
-    return where[:count].copy()
+    where = np.flatnonzero(sparse > 1e-12)
+    return where[sparse.take(where) < 1e12]
 
 
 @inline
@@ -44,7 +38,7 @@ def colour_at(image: np.ndarray, x: int, y: int) -> int:
 
 
 @inline
-def source(key: int) -> np.uint32:
+def source(key: int) -> int:
     return U(key & INDEX)
 
 

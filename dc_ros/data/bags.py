@@ -44,7 +44,7 @@ class Bag:
         except Exception as error:  # damage surfaces as whatever SQLite, a decompressor or struct raises
             raise ValueError(
                 f"{self._path} is truncated, damaged or no bag ({error}). "
-                "A recording that was cut short can be mended with `ros2 bag reindex`, `mcap recover` or `rosbag reindex`"
+                "One that was cut short may be mended with `ros2 bag reindex`, `mcap recover` or `rosbag reindex`"
             ) from error
 
 

@@ -23,7 +23,8 @@ class Dataset:
             return frame
         if not frame.rgb.shape[:2] == frame.truth.shape == frame.sparse.shape:
             raise ValueError(
-                f"frame {frame.name}: the image is {frame.rgb.shape[:2]}, but depth is {frame.truth.shape} and {frame.sparse.shape}"
+                f"frame {frame.name}: the image is {frame.rgb.shape[:2]}, "
+                f"but depth is {frame.truth.shape} and {frame.sparse.shape}"
             )
         if not frame.sparse.any() and not self.is_kitti:
             known = np.flatnonzero(frame.truth)

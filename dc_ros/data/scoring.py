@@ -12,7 +12,7 @@ from dc_ros.data.replay import Replay
 
 class Scored(NamedTuple):
     measure: str
-    count: int
+    views: int
     frames: Iterator[list[Frame]]  # each view, at each number of lines
 
 

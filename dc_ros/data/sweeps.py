@@ -87,7 +87,7 @@ class Sweep:
 
 def _agrees(depth: np.ndarray, own: np.ndarray) -> np.ndarray:
     """A thing that has moved leaves returns outside the range of this sweep's own nearby."""
-    reach = np.ones((int(3 * np.sqrt(own.size / max(np.count_nonzero(own), 1))) | 1,) * 2, np.uint8)
+    reach = np.ones((int(3 * np.sqrt(own.size / (np.count_nonzero(own) + 1))) | 1,) * 2, np.uint8)
     return (depth > 0.9 * cv2.erode(np.where(own > 0, own, np.float32(1e9)), reach)) & (
         depth < 1.1 * cv2.dilate(own, reach)
     )

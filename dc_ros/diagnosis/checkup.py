@@ -128,7 +128,8 @@ def _calibration(
     elif fit.off:
         better = from_rotation_vector(np.radians(fit.turn_deg)) @ views[0].job.mount.camera_from_lidar
         found.problems.append(
-            f"the extrinsics are about {np.linalg.norm(fit.turn_deg):.1f} degrees off: depth edges fit the image after a turn of "
+            f"the extrinsics are about {np.linalg.norm(fit.turn_deg):.1f} degrees off: "
+            "depth edges fit the image after a turn of "
             f"{fit.turn_deg.round(1).tolist()} degrees about the camera's x, y and z. Calibrate again; "
             f"until then, this is nearer: {_as_parameter(better)}"
         )
@@ -150,7 +151,8 @@ def _inversion(replay: Replay, pipeline: Pipeline, jobs: list[Job], to_beat: flo
             return []
         if fit.good and fit.as_given > to_beat:
             return [
-                f"the extrinsics are inverted: depth edges fit the image with the inverse of {what}. Publish that, or set {_as_parameter(pose)}"
+                f"the extrinsics are inverted: depth edges fit the image with the inverse of {what}. "
+                f"Publish that, or set {_as_parameter(pose)}"
             ]
     return []
 

@@ -65,7 +65,8 @@ def _measure(case: Case, scene: tuple[np.ndarray, ...], settings: Settings, prec
     calibration = Calibration.of(size, K, D=(-0.02 * case.distorted, 0, 0, 0, 0))
     inputs = messages.image(header, cv2.resize(rgb, size), "bgr8"), messages.cloud(header, cloud)
     job = Job(*inputs, None, calibration, False, Mount("camera", camera_from_lidar), Motion(np.ones(6), ""), 0)
-    pipeline, laps = Pipeline(settings, "image_raw", precision), defaultdict(list)
+    pipeline = Pipeline(settings, "image_raw", precision)
+    laps: dict[str, list[float]] = defaultdict(list)
 
     def serve() -> dict[str, float]:
         result = pipeline(job)

@@ -1,11 +1,16 @@
 """The one set of numba options that every kernel uses."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 
 Function = TypeVar("Function", bound=Callable)
+
+# Casts for use in kernels. A bare literal would widen float32 to float64, and a signed index is tested for being negative.
+F: Any = np.float32
+U: Any = np.uint32
 
 # All of fastmath but the promise of no NaN and no infinity: sensors send both.
 OPTIONS = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}

@@ -32,22 +32,25 @@ def to_camera(
     seconds = np.empty(len(points), np.float32)
     seconds[:] = after_image_s
     velocity = np.zeros(6, np.float32) if twist is None else twist.astype(np.float32)
-    return _move(np.require(points, np.float32, "CW"), seconds, velocity, camera_from_lidar.astype(np.float32, "C"))
+    return _move(
+        np.require(points, np.float32, ("C", "W")), seconds, velocity, camera_from_lidar.astype(np.float32, "C")
+    )
 
 
 @kernel
 def _move(points: np.ndarray, seconds: np.ndarray, twist: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    moved = np.empty_like(points)
+    source, moved = points.reshape(-1), np.empty(points.size, np.float32)
     vx, vy, vz, wx, wy, wz = twist
-    for i in range(len(points)):
-        x, y, z, t = points[i, 0], points[i, 1], points[i, 2], seconds[i]
-        if x * x + y * y + z * z < BLIND_M**2:
-            x = np.float32(np.nan)
+    (xx, xy, xz, x0), (yx, yy, yz, y0), (zx, zy, zz, z0) = pose[0], pose[1], pose[2]
+    for i in range(len(seconds)):
+        x, y, z, t = source[3 * i], source[3 * i + 1], source[3 * i + 2], seconds[i]
+        x = x if x * x + y * y + z * z >= np.float32(BLIND_M**2) else np.float32(np.nan)
         # The twist's exponential, to the third order in time.
         dx, dy, dz = t * (vx + wy * z - wz * y), t * (vy + wz * x - wx * z), t * (vz + wx * y - wy * x)
-        for share in (np.float32(1 / 2), np.float32(1 / 3), np.float32(0)):
-            x, y, z, s = x + dx, y + dy, z + dz, t * share
+        for order in range(2, 5):
+            x, y, z, s = x + dx, y + dy, z + dz, t * np.float32(1 / order)
             dx, dy, dz = s * (wy * dz - wz * dy), s * (wz * dx - wx * dz), s * (wx * dy - wy * dx)
-        for axis in range(3):
-            moved[i, axis] = pose[axis, 0] * x + pose[axis, 1] * y + pose[axis, 2] * z + pose[axis, 3]
-    return moved
+        moved[3 * i] = xx * x + xy * y + xz * z + x0
+        moved[3 * i + 1] = yx * x + yy * y + yz * z + y0
+        moved[3 * i + 2] = zx * x + zy * y + zz * z + z0
+    return moved.reshape(-1, 3)

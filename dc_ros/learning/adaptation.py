@@ -53,7 +53,6 @@ class SelfSupervised:
     """Frames whose truth is returns that the network is not shown."""
 
     sweeps: list[Sweep]
-    neighbours: bool = True
 
     def __call__(self, rng: np.random.Generator) -> list[Frame]:
         index = int(rng.integers(len(self.sweeps)))
@@ -64,7 +63,7 @@ class SelfSupervised:
             shown = rng.random(len(sweep.ring)) > 0.12
         else:
             shown = sweep.ring % every == rng.integers(every)
-        frame = sweep.held_out(shown, around if self.neighbours else [])
+        frame = sweep.held_out(shown, around)
         assert frame.truth is not None
         if np.count_nonzero(frame.sparse) < 20 or not frame.truth.any():
             return []

@@ -1,5 +1,6 @@
 """The node. The executor only files messages away; one worker serves the newest pair."""
 
+import gc
 import math
 import threading
 import time
@@ -95,6 +96,7 @@ class CompletionNode(Node):
         self.get_logger().info(
             f"ready: model {self._pipeline.settings.model} on {completer.device} in {completer.precision}"
         )
+        gc.freeze()  # a full collection would walk all of torch and numba, and stall a frame
         self._health.started_s, self.ready = time.monotonic(), True
         while job := self._newest_job():
             try:

@@ -86,7 +86,8 @@ class Player:
         frames = max((t.messages for t in self._topics.values() if t.kind == messages.CLOUD), default=0)
         for lap in itertools.count() if laps is None else range(laps):
             packets = self._packets() if lap and self._rest else itertools.chain(self._head, self._rest or ())
-            sweeps_ns, last_ns = [], first_ns
+            sweeps_ns: list[int] = []  # the first and the latest
+            last_ns = first_ns
             for packet in packets:
                 last_ns = packet.time_ns
                 if stopping.wait(max(lap_start + (last_ns - first_ns) / 1e9 / rate - time.monotonic(), 0)):

@@ -41,7 +41,7 @@ def read_camera(
     if baseline == "auto" and np.abs(shift).max() > 1e-4:
         raise FaultError(
             "baseline",
-            f"CameraInfo's P holds a baseline of {np.linalg.norm(shift):.3f} m, and cannot say whether TF holds it too. "
+            f"CameraInfo's P holds a baseline of {np.linalg.norm(shift):.3f} m, and TF may or may not hold it too. "
             "Set camera.baseline to tf if the image's frame is this camera's own, "
             "or to projection if it is that of the pair's first camera",
         )

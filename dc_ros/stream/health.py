@@ -65,7 +65,8 @@ class Health:
         offset, images = self.clock_offset_s(), self._heard["image"]
         if offset is not None and abs(offset) > 0.5 and now_s - images[-1][0] < SILENCE_S:
             text = (
-                f"the clocks differ: the camera's stamps are {abs(offset):.3f} s {'ahead of' if offset > 0 else 'behind'} "
+                f"the clocks differ: the camera's stamps are {abs(offset):.3f} s "
+                f"{'ahead of' if offset > 0 else 'behind'} "
                 "the LiDAR's. Have both drivers stamp with ROS time, or synchronise the sensors (PTP)"
             )
             self.dropped(FaultError("clocks", text), now_s)

@@ -45,7 +45,7 @@ def decode_image(message: Any) -> np.ndarray:
             brightest = int(pixels.max())
             bits = next(bits for bits in (10, 12, 14, 16) if brightest < 1 << bits)
             pixels = cv2.convertScaleAbs(pixels.astype(np.uint16), alpha=255 / ((1 << bits) - 1))
-        return np.require(pixels if conversion is None else cv2.cvtColor(pixels, conversion), requirements="CW")
+        return np.require(pixels if conversion is None else cv2.cvtColor(pixels, conversion), requirements=("C", "W"))
     except cv2.error as error:
         raise ValueError(f"the image's size does not suit its encoding ({error.err})") from error
 

@@ -76,7 +76,7 @@ class Intake:
         if role == "camera_info":
             self._infos.appendleft(message)
         elif stamp_ns(message) <= 0:
-            text = f"a message on {self.health.topics[role]} has no stamp, so it cannot be paired. Have its driver stamp it"
+            text = f"a message on {self.health.topics[role]} has no stamp to pair it by. Have its driver stamp it"
             self.health.dropped(FaultError("zero_stamp", text), now_s)
         elif role == "image":
             self._pairer.add_image(message, now_s)

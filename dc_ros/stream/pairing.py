@@ -54,6 +54,9 @@ class Pairer:
     def add_cloud(self, message: Any, now_s: float) -> None:
         self._overflow += self._hold(self._clouds, message, self._last_cloud_ns, now_s)
         self._last_cloud_ns = stamp_ns(message)
+        # No later cloud can want these, short of a jump in time, and large images add up.
+        oldest_ns = min(cloud.stamp_ns for cloud in self._clouds) - JUMP_NS - self._tolerance_ns
+        self._images = [held for held in self._images if held.stamp_ns > oldest_ns or held.arrival_s > now_s - GRACE_S]
 
     def take(self, now_s: float) -> list[Pair]:
         """The clouds whose fate is settled, in order of arrival."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from dc_ros.completion.completer import Completion, DepthCompleter
 from dc_ros.geometry import motion
+from dc_ros.geometry.jit import kernel
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import rigid
 from dc_ros.stopwatch import Stopwatch
@@ -85,22 +86,34 @@ class Pipeline:
 
     def complete(self, view: Projected, settings: Settings | None = None) -> Result:
         settings = settings or self.settings  # one reading, as they may change meanwhile
-        if (count := np.count_nonzero(view.sparse > 0)) < LEAST_RETURNS:
+        if (count := int(np.count_nonzero(view.sparse > 0))) < LEAST_RETURNS:
             valid = np.isfinite(view.points[:, 2]).sum()
             cure = "Check the extrinsics, and that the LiDAR covers the camera's view" if valid else "Check the LiDAR"
             raise FaultError("no_returns", f"only {count} of the cloud's {valid} returns land in the image. {cure}")
         self.completer.max_relative_sigma = settings.depth_max_sigma
         completion = self.completer.complete(view.rgb, view.sparse, view.K, view.camera_from_lidar[:3, 3])
-        kept = completion.trusted & (completion.depth >= settings.depth_min_range)
-        kept &= completion.depth <= settings.depth_max_range
-        if view.camera.rectify.seen is not None:
-            kept &= view.camera.rectify.seen
-        if (count := np.count_nonzero(kept)) < LEAST_RETURNS:
+        trusted = (
+            completion.trusted if view.camera.rectify.seen is None else completion.trusted & view.camera.rectify.seen
+        )
+        depth, count = _published(
+            completion.depth, trusted, float(settings.depth_min_range), float(settings.depth_max_range)
+        )
+        if count < LEAST_RETURNS:
             text = f"only {count} pixels are trusted and in range. Check depth.min_range and depth.max_range"
             raise FaultError("nothing_trusted", text)
-        depth = np.where(kept, completion.depth, np.float32(np.nan))
         self.stopwatch.lap("complete")
-        return Result(view, completion, depth, count / kept.size, settings)
+        return Result(view, completion, depth, count / depth.size, settings)
+
+
+@kernel
+def _published(depth: np.ndarray, trusted: np.ndarray, near_m: float, far_m: float) -> tuple[np.ndarray, int]:
+    masked, count = np.empty_like(depth), 0
+    for v in range(depth.shape[0]):
+        for u in range(depth.shape[1]):
+            kept = trusted[v, u] & (depth[v, u] >= near_m) & (depth[v, u] <= far_m)
+            masked[v, u] = depth[v, u] if kept else np.float32(np.nan)
+            count += kept
+    return masked, count
 
 
 @contextmanager

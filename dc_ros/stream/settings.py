@@ -138,7 +138,7 @@ class Settings:
         self.camera_from_lidar()
 
     def updated(self, values: Mapping[str, Any]) -> "Settings":
-        """With these parameters, by their ROS names. A misspelt name is refused; others may be meant for other nodes."""
+        """With these parameters, by their ROS names. A misspelt name is refused; others are for other nodes."""
         changes = {}
         for name, value in values.items():
             if name in SPECS:
@@ -194,7 +194,7 @@ def read_parameter_file(path: Path) -> dict[str, Any]:
 
 
 def _flattened(tree: dict, prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
         flat.update(
             _flattened(value, f"{prefix}{key}.") if value and isinstance(value, dict) else {prefix + key: value}

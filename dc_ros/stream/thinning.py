@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from dc_ros.geometry.jit import kernel
+from dc_ros.geometry.jit import F, kernel
 
-F = np.float32
 SLOTS = 1 << 17
 FAR_ROWS = 4  # beyond the range, bins are this many times taller than wide
 

@@ -17,7 +17,7 @@ SHAPE, SCANS = (320, 768), 4
 
 
 def random_frames(rng: Generator, views: Sequence[str] = ()) -> Iterator[Frame]:
-    """A few frames of one view, with the other `views` asked for. Truth is infinite for the sky and past the LiDAR's reach."""
+    """A few frames of one view, with the other `views`. Truth is infinite for the sky and past the LiDAR's reach."""
     world = World(places.random_scene(rng))
     world_from_body, K = _random_camera(world, rng)
     world_from_camera = world_from_body @ BODY_FROM_OPTICAL

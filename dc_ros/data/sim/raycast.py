@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.data.sim.scene import AXES, BOX, CENTRE, CYLINDER, DENSITY, ELLIPSOID, LEAF, SHAPE, Scene
-from dc_ros.geometry.jit import inline, kernel
+from dc_ros.geometry.jit import F, inline, kernel
 
 Triple = tuple[float, float, float]
-MISS = np.float32(1e9)
-ONE = np.float32(1)
+MISS = F(1e9)
+ONE = F(1)
 
 
 class Hits(NamedTuple):
@@ -120,7 +120,7 @@ def _enter_solid(solids: np.ndarray, i: int, origin: Triple, direction: Triple) 
         y0, y1 = _slab(-ONE, ONE, oy, ONE / dy)
         enter, leave = max(enter, x0, y0), min(leave, x1, y1)
     else:
-        flat = np.float32(shape != CYLINDER)
+        flat = F(shape != CYLINDER)
         a = dx * dx + dy * dy + flat * dz * dz
         closest = -(ox * dx + oy * dy + flat * oz * dz) / a
         px, py, pz = ox + closest * dx, oy + closest * dy, flat * (oz + closest * dz)
@@ -152,13 +152,13 @@ def _cast(
 ) -> tuple[np.ndarray, np.ndarray]:
     distance, hit = np.empty(len(rays), np.float32), np.empty(len(rays), np.int32)
     nodes, entries = np.empty(len(links), np.int32), np.empty(len(links), np.float32)
-    tiny = np.float32(1e-12)
+    tiny = F(1e-12)
     for ray in range(len(rays)):
         start = min(ray, len(origins) - 1)
         origin = (origins[start, 0], origins[start, 1], origins[start, 2])
         direction = (rays[ray, 0] + tiny, rays[ray, 1] + tiny, rays[ray, 2] + tiny)
         inverse = (ONE / direction[0], ONE / direction[1], ONE / direction[2])
-        best, solid, waiting = np.float32(limit), -1, 1
+        best, solid, waiting = F(limit), -1, 1
         nodes[0], entries[0] = 0, 0
         while waiting:
             waiting -= 1
