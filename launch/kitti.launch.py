@@ -2,8 +2,10 @@
 
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
-from launch.substitutions import LaunchConfiguration, ThisLaunchFileDir
+from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
+
+from pathlib import Path
 
 from launch import Condition, LaunchDescription
 
@@ -31,7 +33,7 @@ def generate_launch_description() -> LaunchDescription:
                 DeclareLaunchArgument(name, default_value=value, description=text)
                 for name, (value, text) in arguments.items()
             ),
-            IncludeLaunchDescription(PythonLaunchDescriptionSource([ThisLaunchFileDir(), "/completion.launch.py"])),
+            IncludeLaunchDescription(PythonLaunchDescriptionSource(str(Path(__file__).with_name("completion.launch.py")))),
             player,
         ]
     )

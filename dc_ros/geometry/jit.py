@@ -8,7 +8,7 @@ import numpy as np
 
 Function = TypeVar("Function", bound=Callable)
 
-# Casts for use in kernels. A bare literal would widen float32 to float64, and a signed index is tested for being negative.
+# Casts for kernels: a bare literal widens float32 to float64, and a signed index is tested for being negative.
 F: Any = np.float32
 U: Any = np.uint32
 
