@@ -22,7 +22,7 @@
     depth:
       min_range: 0.1
       max_range: 120.0
-      max_relative_sigma: 0.03
+      max_relative_sigma: 0.035
       encoding: 32FC1
     points:
       layout: xyzrgb

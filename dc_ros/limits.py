@@ -3,7 +3,7 @@
 MAX_PIXELS = 8192 * 4320
 MAX_SIDE = 8192
 MAX_POINTS = 5_000_000
-MAX_RELATIVE_SIGMA = 0.03
+MAX_RELATIVE_SIGMA = 0.035
 
 
 def check_image_size(width: int, height: int) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from dc_ros.learning.recipe import SHIPPED, Recipe
 from support import serve
 
 from dc_ros import DepthCompleter
@@ -112,7 +113,7 @@ def test_onnx_gives_the_same_at_another_size(frame, tmp_path):
 def test_shipped_weights_are_small_and_say_how_they_were_made():
     assert sum(file.stat().st_size for file in weights.SHIPPED.iterdir()) < 3e6
     for name, architecture in weights.ARCHITECTURES.items():
-        assert weights.load(name).architecture == architecture and weights.load(name).recipe["data"] == "sim"
+        assert weights.load(name).architecture == architecture and Recipe().updated(weights.load(name).recipe) == SHIPPED[name]
 
 
 def test_foreign_damaged_and_future_weights_are_refused(tmp_path):

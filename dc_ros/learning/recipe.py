@@ -63,8 +63,6 @@ def _whole(value: Any) -> int:
     return int(float(value))
 
 
-SHIPPED = {
-    "base": Recipe(steps=24_000, crop=(112, 128), learning_rate=4e-3, reuse=8),
-    "tiny": Recipe(steps=10_000, crop=(96, 128), reuse=12),
-}
+_LONG = Recipe(steps=60_000, batch=32, crop=(112, 160), learning_rate=2.5e-3, weight_decay=0.05, reuse=8, pool=6000)
+SHIPPED = {"base": replace(_LONG, losses={"log_l1": 2.0, "l1": 0.7, "rmse": 0.3, "uncertainty": 0.04}), "tiny": _LONG}
 FAMILY = Recipe(steps=6000, losses={**DEPTH_LOSSES, "auxiliary": 0.5})
