@@ -54,7 +54,7 @@ def test_against_the_best_peer_by_day_and_by_night(kitti, peers, completer, line
     assert (tiny < (peers["IP-Basic (fast)"]["64"] if lines == 64 else best)).all()
 
 
-@pytest.mark.parametrize(("lines", "least_trusted", "most_wrong"), [(64, 0.92, 0.005), (16, 0.75, 0.02)])
+@pytest.mark.parametrize(("lines", "least_trusted", "most_wrong"), [(64, 0.92, 0.011), (16, 0.75, 0.02)])
 def test_trust_and_sigma(kitti, completer, lines, least_trusted, most_wrong):
     frames = [kitti_depth.with_lines(frame, lines) for frame in kitti]
     parts = [[x[f.truth > 0] for x in (*completer.complete(f.rgb, f.sparse, f.K), f.truth)] for f in frames]

@@ -46,7 +46,13 @@ def blend(head: Any, candidates: Any, x: Any) -> tuple[Any, Any]:
     spread = maximum(frozen(second / total - mean * mean), F(0))
     noise = exp(-maximum(F(7) - F(2) * head[NOISE, x], F(-2)))
     doubt = F(1) / (F(1) + exp(-maximum(head[DOUBT, x], F(-20))))
-    return mean + F(0.02) * head[RESIDUAL, x], noise + doubt * spread + F(0.002**2)
+    log_ratio = mean + F(0.02) * head[RESIDUAL, x]
+    # Whatever the network says, depth that lies on no candidate's surface is in doubt.
+    closeness = top - top - F(1)
+    for k in range(CANDIDATES):
+        gap = frozen(log_ratio) - candidates[k, x]
+        closeness = maximum(closeness, -gap * gap)
+    return log_ratio, noise + doubt * spread - F(0.2) * closeness + F(0.002**2)
 
 
 def blend_maps(head: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:

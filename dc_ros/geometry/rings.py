@@ -38,7 +38,8 @@ def _by_order(points: np.ndarray) -> np.ndarray | None:
 def _by_elevation(elevation: np.ndarray, distance: np.ndarray) -> np.ndarray | None:
     far = distance >= min(np.median(distance), 3)  # near returns are smeared by the lasers' offsets
     counts = np.histogram(elevation[far], round(180 / BIN_DEG), (-90, 90))[0].astype(np.float32)[:, None]
-    for blur in (1, 2, 4):
+    best, least_misfit = None, 0.36
+    for blur in (1, 2, 4, 6):
         smooth = cv2.GaussianBlur(counts, (1, 0), 0, sigmaY=blur)
         window = np.ones((6 * blur + 1, 1), np.uint8)
         clear = (smooth == cv2.dilate(smooth, window)) & (smooth > 1.6 * cv2.erode(smooth, window))
@@ -47,6 +48,7 @@ def _by_elevation(elevation: np.ndarray, distance: np.ndarray) -> np.ndarray | N
         centres = (peaks + 0.5) * BIN_DEG - 90
         if len(centres) >= 2:
             labels = np.searchsorted((centres[1:] + centres[:-1]) / 2, elevation)
-            if np.percentile(np.abs(elevation - centres[labels])[far], 75) < 0.25 * np.median(np.diff(centres)):
-                return labels
-    return None
+            misfit = np.percentile(np.abs(elevation - centres[labels])[far], 90) / np.median(np.diff(centres))
+            if misfit < least_misfit:
+                best, least_misfit = labels, misfit
+    return best
