@@ -1,11 +1,11 @@
 """Start the node on kitti2bag's topics. It also takes the arguments of completion.launch.py."""
 
+from pathlib import Path
+
 from launch.actions import DeclareLaunchArgument, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 from launch.substitutions import LaunchConfiguration
 from launch_ros.actions import Node
-
-from pathlib import Path
 
 from launch import Condition, LaunchDescription
 
@@ -33,7 +33,9 @@ def generate_launch_description() -> LaunchDescription:
                 DeclareLaunchArgument(name, default_value=value, description=text)
                 for name, (value, text) in arguments.items()
             ),
-            IncludeLaunchDescription(PythonLaunchDescriptionSource(str(Path(__file__).with_name("completion.launch.py")))),
+            IncludeLaunchDescription(
+                PythonLaunchDescriptionSource(str(Path(__file__).with_name("completion.launch.py")))
+            ),
             player,
         ]
     )

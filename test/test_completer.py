@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from dc_ros.learning.recipe import SHIPPED, Recipe
 from support import serve
 
 from dc_ros import DepthCompleter
@@ -15,6 +14,7 @@ from dc_ros.cli import main
 from dc_ros.completion import weights
 from dc_ros.completion.blend import CHANNELS, blend_maps
 from dc_ros.completion.prefill import CANDIDATES, FEATURES, prefill
+from dc_ros.learning.recipe import SHIPPED, Recipe
 
 MODELS = ("base", "tiny", "morphological")
 K = np.array([[600.0, 0, 160], [0, 600, 20], [0, 0, 1]])
@@ -113,7 +113,10 @@ def test_onnx_gives_the_same_at_another_size(frame, tmp_path):
 def test_shipped_weights_are_small_and_say_how_they_were_made():
     assert sum(file.stat().st_size for file in weights.SHIPPED.iterdir()) < 3e6
     for name, architecture in weights.ARCHITECTURES.items():
-        assert weights.load(name).architecture == architecture and Recipe().updated(weights.load(name).recipe) == SHIPPED[name]
+        assert (
+            weights.load(name).architecture == architecture
+            and Recipe().updated(weights.load(name).recipe) == SHIPPED[name]
+        )
 
 
 def test_foreign_damaged_and_future_weights_are_refused(tmp_path):

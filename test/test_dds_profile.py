@@ -5,9 +5,9 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import dds
 import psutil
 
-import dds
 from dc_ros.stream import messages
 
 DRIVER = """
@@ -47,7 +47,9 @@ def test_large_best_effort_messages_all_arrive():
 
     heard = []
     with dds.spinning("listener") as node, driver(profile=True) as process:
-        node.create_subscription(dds.ros_type(messages.IMAGE), "large", lambda _: heard.append(1), qos_profile_sensor_data)
+        node.create_subscription(
+            dds.ros_type(messages.IMAGE), "large", lambda _: heard.append(1), qos_profile_sensor_data
+        )
         dds.until(lambda: node.count_publishers("large"))
         process.communicate(b"30\n", timeout=30)
     assert len(heard) >= 28  # the first may precede the match

@@ -1,5 +1,6 @@
 """dc-ros adapt"""
 
+import copy
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +15,7 @@ from dc_ros.data.scoring import open_sweeps
 from dc_ros.learning import adaptation
 
 MOST_FRAMES = 400  # they are held in memory
+CLEARLY = 0.98  # what the tuned weights must gain over those halfway to them
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -41,13 +43,19 @@ def run(options: Namespace) -> int:
     before = adaptation.validate(start.model, validation, settings.device)
     print(f"before: RMSE {before['rmse_mm']:.0f} mm, MAE {before['mae_mm']:.0f} mm", flush=True)
     torch.set_num_threads(settings.threads)
-    recipe = adaptation.recipe_for(start.model)
-    steps = adaptation.fine_tune(start.model, training, 60 * options.minutes, choose_device(settings.device), recipe)
-    after = adaptation.validate(start.model, validation, settings.device)
+    recipe = adaptation.RECIPE.updated({"losses": start.recipe["losses"]})
+    tuned = copy.deepcopy(start.model)
+    steps = adaptation.fine_tune(tuned, training, 60 * options.minutes, choose_device(settings.device), recipe)
+    cautious = adaptation.halfway(start.model, tuned)
+    after, bolder = (adaptation.validate(model, validation, settings.device) for model in (cautious, tuned))
+    model, after = (tuned, bolder) if bolder["rmse_mm"] < CLEARLY * after["rmse_mm"] else (cautious, after)
     print(f"after:  RMSE {after['rmse_mm']:.0f} mm, MAE {after['mae_mm']:.0f} mm")
     if not adaptation.is_better(after, before):
         print(f"that is no better, so nothing is written; keep using {settings.model}")
         return 1
-    weights.save(start._replace(recipe=asdict(recipe) | {"steps": steps, "adapted_from": start.recipe}), options.output)
+    weights.save(
+        start._replace(model=model, recipe=asdict(recipe) | {"steps": steps, "adapted_from": start.recipe}),
+        options.output,
+    )
     print(f"wrote {options.output}; give it to the node as model:={options.output.resolve()}")
     return 0

@@ -1,27 +1,28 @@
 """Fine-tuning on a user's own sweeps, with no ground truth."""
 
+import copy
 import time
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch import nn
 from tqdm import tqdm
 
 from dc_ros.completion.completer import DepthCompleter
-from dc_ros.completion.network import GuidedNet
 from dc_ros.data.frame import Frame
 from dc_ros.data.sim.frames import random_frames
 from dc_ros.data.sweeps import Sweep
 from dc_ros.learning import metrics
 from dc_ros.learning.learner import Learner
 from dc_ros.learning.pool import batches
-from dc_ros.learning.recipe import FAMILY, Recipe
+from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import join
 
 KEPT_APART = 0.2
-RECIPE = Recipe(steps=10**7, batch=6, learning_rate=1e-3, reuse=3, pool=600, data="adaptation")
+RECIPE = Recipe(steps=10**7, batch=6, learning_rate=7e-4, reuse=3, pool=600, data="adaptation")
 # Held-out returns alone would let the network forget edges, sky and sigma, so simulated crops stay in the mix.
 REHEARSAL = replace(RECIPE, batch=2, reuse=12, pool=1200, seed=1)
 
@@ -64,21 +65,34 @@ class SelfSupervised:
         else:
             shown = sweep.ring % every == rng.integers(every)
         frame = sweep.held_out(shown, around)
-        assert frame.truth is not None
-        if np.count_nonzero(frame.sparse) < 20 or not frame.truth.any():
-            return []
-        if around:
-            other = around[rng.integers(len(around))]
-            frame = frame._replace(others={"temporal": (other.rgb, other.from_other(sweep))})
-        return [frame]
+        frame = frame._replace(truth=_foremost(frame), lidar_origin=frame.lidar_origin if rng.random() < 0.5 else None)
+        return [frame] if frame.scorable and np.count_nonzero(frame.sparse) >= 20 else []
+
+
+def _foremost(frame: Frame) -> np.ndarray:
+    """The truth, less the returns right beside a much nearer one: many of those slipped past its edge."""
+    assert frame.truth is not None
+    returns = np.maximum(frame.sparse, frame.truth)
+    nearest = cv2.erode(np.where(returns > 0, returns, np.float32(1e9)), np.ones((5, 9), np.uint8))
+    return np.where(frame.truth < 1.15 * nearest, frame.truth, 0)
+
+
+def halfway(first: nn.Module, second: nn.Module) -> nn.Module:
+    """Their weights averaged, which keeps most of what tuning gained and little of what it forgot."""
+    middle, other = copy.deepcopy(first), second.state_dict()
+    middle.load_state_dict(
+        {name: (tensor.cpu() + other[name].cpu()) / 2 for name, tensor in first.state_dict().items()}
+    )
+    return middle
 
 
 def validate(model: nn.Module, sweeps: list[Sweep], device: str) -> dict[str, float]:
     completer, rows = DepthCompleter(model, device), []
     for index, sweep in enumerate(sweeps):
         around = [other for other in sweeps[max(index - 2, 0) : index + 3] if sweep.is_near(other)]
-        for phase in (0, 1):
-            frame = sweep.held_out(sweep.ring % 2 == phase, around)
+        # With neighbours for truth, the whole sweep can be shown, as it is to the node.
+        for shown in [sweep.ring >= 0] if around else [sweep.ring % 2 == phase for phase in (0, 1)]:
+            frame = sweep.held_out(shown, around)
             if frame.scorable:
                 assert frame.truth is not None
                 depth = completer.complete(frame.rgb, frame.sparse, frame.K, frame.lidar_origin).depth
@@ -90,10 +104,6 @@ def validate(model: nn.Module, sweeps: list[Sweep], device: str) -> dict[str, fl
 
 def is_better(after: dict[str, float], before: dict[str, float]) -> bool:
     return after["rmse_mm"] < 0.995 * before["rmse_mm"] and after["mae_mm"] < 1.02 * before["mae_mm"]
-
-
-def recipe_for(model: nn.Module) -> Recipe:
-    return RECIPE if isinstance(model, GuidedNet) else replace(RECIPE, losses=FAMILY.losses)
 
 
 def fine_tune(model: nn.Module, sweeps: list[Sweep], seconds: float, device: torch.device, recipe: Recipe) -> int:
