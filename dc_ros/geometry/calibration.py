@@ -37,7 +37,7 @@ def flat(values: object) -> tuple[float, ...]:
 def read_camera_yaml(path: Path) -> Calibration:
     try:
         # Text throughout, because YAML 1.1 does not read 1e-5 as a number.
-        content = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        content = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
         D, K, R, P = (
             flat([float(value) for value in content[key]["data"]])
             for key in ("distortion_coefficients", "camera_matrix", "rectification_matrix", "projection_matrix")
