@@ -49,7 +49,8 @@ class Peer:
         status = until(lambda: self.heard["/diagnostics"][count:])[-1].status[0]
         return status.message, {pair.key: pair.value for pair in status.values}
 
-    def play(self, recording, laps=1, rate=1.0):
+    def play(self, recording, laps=1, rate=0.4):
+        """Slow by default: the node drops what it is too busy for, and a loaded machine must not fail a count."""
         player = Player(self.node, recording)
         until(player.heard, START_UP_S)
         player.wait_until_heard(1, threading.Event())

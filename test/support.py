@@ -1,14 +1,15 @@
 """Recordings, messages and scenes made for tests."""
 
 import copy
+import importlib
 import json
 import struct
 from collections import Counter
 
 import numpy as np
+import pytest
 
 from dc_ros.data import pngs
-from dc_ros.data.bags import BagWriter
 from dc_ros.data.recording import Record, Topic
 from dc_ros.data.replay import Replay
 from dc_ros.data.sim import lidar, sensor, shading
@@ -23,6 +24,11 @@ from dc_ros.stream.settings import Settings
 STAMP = 1_700_000_000 * 10**9
 RIGS = ("acfr_vlp16_fisheye", "lyft_40beam", "nuscenes_hdl32", "rellis_os1")
 CAMERA_FROM_LIDAR = invert(BODY_FROM_OPTICAL)
+
+
+def bags():
+    pytest.importorskip("rosbags")
+    return importlib.import_module("dc_ros.data.bags")
 
 
 class Recorded:
@@ -58,7 +64,7 @@ class Recorded:
         return Recorded(record for record in self.all if record.time_ns < STAMP + seconds * 1e9)
 
     def save(self, path, mcap=False):
-        bag = BagWriter(path, mcap)
+        bag = bags().BagWriter(path, mcap)
         for record in self.all:
             bag.write(record)
         bag.close()

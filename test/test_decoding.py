@@ -3,9 +3,8 @@ import struct
 import cv2
 import numpy as np
 import pytest
-from support import STAMP, xyz_cloud
+from support import STAMP, bags, xyz_cloud
 
-from dc_ros.data.bags import Bag
 from dc_ros.stream import messages
 from dc_ros.stream.clouds import decode_points, decode_times
 from dc_ros.stream.images import decode_image
@@ -142,7 +141,7 @@ def test_absolute_times_on_the_sensors_own_clock_count_from_the_header():
 
 def test_real_drivers_messages(data):
     def read(name, topic):
-        return next(Bag(data / "bags" / name).records([topic])).message
+        return next(bags().Bag(data / "bags" / name).records([topic])).message
 
     for camera in ("hand_color", "hand_mono", "frontleft"):
         plain = decode_image(read("spot_raw.bag", f"/spot/camera/{camera}/image"))

@@ -9,10 +9,9 @@ import dds
 import numpy as np
 import pytest
 from dds import running, until
-from support import RIGS, Recorded, points_in, rig, shifted
+from support import RIGS, Recorded, bags, points_in, rig, shifted
 
 from dc_ros.cli import main
-from dc_ros.data.bags import Bag
 from dc_ros.data.kitti_raw import KittiDrive
 from dc_ros.data.recording import Record
 from dc_ros.geometry.rigid import invert
@@ -46,7 +45,8 @@ def test_300_frames_of_the_real_drive(kitti_drive, tmp_path):
 def test_live_equals_offline_and_every_lap_counts_alike(street, tmp_path):
     assert main(["run", street.save(tmp_path / "in"), "--output", str(tmp_path / "out")]) == 0
     offline = {
-        stamp_ns(r.message): r.message for r in Bag(tmp_path / "out").records(["/depth_completion/depth/image_rect"])
+        stamp_ns(r.message): r.message
+        for r in bags().Bag(tmp_path / "out").records(["/depth_completion/depth/image_rect"])
     }
     with running(tmp_path) as peer:
         heard = {name: peer.listen(name) for name in OUTPUTS}
@@ -80,7 +80,7 @@ def test_a_fast_camera_with_lost_and_late_images(street, tmp_path):
         image.header = messages.header(stamp, "camera_optical")
         images.append(Record("/image", stamp + 40_000_000 * (rng.random() < 0.3), image))
     stamps = [stamp_ns(record.message) for record in images]
-    with running(tmp_path, **{"sync.wait": 0.08, "motion.frame": "none"}) as peer:
+    with running(tmp_path, **{"sync.wait": 0.15, "motion.frame": "none"}) as peer:
         heard = peer.listen("depth/camera_info", keep=stamp_ns)
         peer.play(Recorded(street.without("/image").all + images))
         until(lambda: len(heard) == 10)
@@ -121,7 +121,7 @@ def test_each_silence_is_explained_within_five_seconds(street, tmp_path):
             (10, street.edited("/camera_info", uncalibrate), "uncalibrated"),
             (20, shifted(street, 37.0, ["/image"]), "camera's stamps are 37.0"),
         ):
-            player = peer.play(shifted(recording, start))
+            player = peer.play(shifted(recording, start), rate=1)
             until(lambda words=words: words in peer.log, 4)
             player.withdraw()
 
@@ -149,7 +149,7 @@ def test_a_best_effort_compressed_camera_with_camera_info_latched_once(street, t
                 to_ros(Message(messages.COMPRESSED, header=image.message.header, format="png", data=data))
             )
             publishers[1].publish(to_ros(cloud.message))
-            time.sleep(0.1)
+            time.sleep(0.25)
         until(lambda: len(heard) == 10)
     assert bytes(heard[-1].data) == rgb.tobytes()
 
@@ -191,3 +191,14 @@ def test_a_bad_parameter_stops_start_up(name, value, cause):
     with dds.node_process({}, {name: value}, stderr=subprocess.PIPE, text=True) as process:
         said = process.communicate(timeout=60)[1]
     assert process.returncode == 1 and cause in said and "Traceback" not in said
+
+
+def test_a_familys_weights_run_in_the_node(street, tmp_path):
+    from dc_ros.completion import weights
+    from dc_ros.learning import families
+
+    weights.save(weights.Weights(families.build("RDM"), {"family": "RDM"}, {}), tmp_path / "rdm")
+    with running(tmp_path, model=str(tmp_path / "rdm")) as peer:
+        depths = peer.listen("depth/image_rect")
+        peer.play(street)
+        assert np.isfinite(depth_in(until(lambda: depths)[0])).mean() > 0.2

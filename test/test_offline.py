@@ -10,11 +10,9 @@ import time
 import cv2
 import numpy as np
 import pytest
-from rosbags import convert
-from support import Recorded, serve, shifted
+from support import Recorded, bags, serve, shifted
 
 from dc_ros.cli import main
-from dc_ros.data.bags import Bag
 from dc_ros.data.kitti_raw import KittiDrive
 from dc_ros.data.recording import Record
 from dc_ros.data.sim.drive import SimulatedDrive
@@ -22,6 +20,7 @@ from dc_ros.geometry.rigid import from_rotation_vector, invert
 from dc_ros.stream import messages
 from dc_ros.stream.messages import stamp_ns
 
+convert = pytest.importorskip("rosbags.convert")
 DEPTH = "/depth_completion/depth/image_rect"
 
 
@@ -116,7 +115,9 @@ def test_ros1_sqlite_and_mcap_bags_give_the_same_depth(street, command, tmp_path
     expected = [result.depth.tobytes() for result in serve(street)]
     for index, source in enumerate(("sqlite", "mcap", "mcap/mcap.mcap", "ros1.bag")):
         assert command("run", source, "-o", index, "--format", "mcap")[0] == 0
-        assert [record.message.data.tobytes() for record in Bag(tmp_path / str(index)).records([DEPTH])] == expected
+        assert [
+            record.message.data.tobytes() for record in bags().Bag(tmp_path / str(index)).records([DEPTH])
+        ] == expected
 
 
 def test_pngs_plys_and_video(street, command, tmp_path):
@@ -138,7 +139,7 @@ def test_nothing_is_overwritten_unasked_and_never_the_source(street, command, tm
     assert [command("run", bag, "-o", "out", *force)[0] for force in ([], [], ["--force"])] == [0, 1, 0]
     assert [command("run", bag, "-o", output, "--force")[0] for output in (bag, tmp_path, "mine")] == [1, 1, 1]
     assert command("run", street.without("/tf_static").save(tmp_path / "broken"), "-o", "out", "--force")[0] == 1
-    assert (tmp_path / "mine" / "notes.txt").exists() and Bag(tmp_path / "out").topics[DEPTH].messages == 10
+    assert (tmp_path / "mine" / "notes.txt").exists() and bags().Bag(tmp_path / "out").topics[DEPTH].messages == 10
 
 
 def test_ctrl_c_leaves_a_readable_bag(street, tmp_path):
@@ -152,7 +153,7 @@ def test_ctrl_c_leaves_a_readable_bag(street, tmp_path):
         time.sleep(0.1)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
-    bag = Bag(tmp_path / "out")
+    bag = bags().Bag(tmp_path / "out")
     assert 0 < len(list(bag.records([DEPTH]))) == bag.topics["/depth_completion/points"].messages < 150
 
 
@@ -167,7 +168,7 @@ def test_a_truncated_bag_says_so(street, command, tmp_path, mcap):
 
 def test_kitti2bag_gives_the_drives_depth_with_tf_and_odometry(kitti_drive, command, tmp_path):
     assert command("kitti2bag", kitti_drive, "bag")[0] == 0
-    bag = Bag(tmp_path / "bag")
+    bag = bags().Bag(tmp_path / "bag")
     for ours, direct in zip(serve(bag), serve(KittiDrive(kitti_drive)), strict=True):
         assert np.array_equal(ours.depth, direct.depth, equal_nan=True)
     first, *_, last = (record.message for record in bag.records(["/kitti/oxts/odometry"]))

@@ -153,5 +153,5 @@ class Health:
 
 
 def _rate(times_s: list[float], now_s: float) -> float:
-    recent = [at for at in times_s if now_s - at < WINDOW_S]
+    recent = sorted({at for at in times_s if now_s - at < WINDOW_S})
     return (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 1 and recent[-1] > recent[0] else 0.0
