@@ -3,6 +3,7 @@
 import copy
 import importlib
 import json
+import signal
 import struct
 from collections import Counter
 
@@ -29,6 +30,11 @@ CAMERA_FROM_LIDAR = invert(BODY_FROM_OPTICAL)
 def bags():
     pytest.importorskip("rosbags")
     return importlib.import_module("dc_ros.data.bags")
+
+
+def hear_ctrl_c():
+    """For preexec_fn: a shell's background jobs ignore it, and so would their children."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Recorded:

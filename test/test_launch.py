@@ -11,6 +11,7 @@ import dds
 import psutil
 import pytest
 from dds import Peer, until
+from support import hear_ctrl_c
 
 from dc_ros.data.kitti_raw import KittiDrive
 
@@ -25,7 +26,12 @@ def launched(folder, *arguments):
     with dds.spinning("peer") as node, log.open("w") as file:
         command = ["ros2", "launch", "dc_ros", *arguments]
         process = subprocess.Popen(
-            command, stdout=file, stderr=file, env=environment | {"PYTHONUNBUFFERED": "1"}, start_new_session=True
+            command,
+            stdout=file,
+            stderr=file,
+            env=environment | {"PYTHONUNBUFFERED": "1"},
+            start_new_session=True,
+            preexec_fn=hear_ctrl_c,
         )
         try:
             yield Peer(node, log), psutil.Process(process.pid)

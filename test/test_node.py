@@ -80,7 +80,7 @@ def test_a_fast_camera_with_lost_and_late_images(street, tmp_path):
         image.header = messages.header(stamp, "camera_optical")
         images.append(Record("/image", stamp + 40_000_000 * (rng.random() < 0.3), image))
     stamps = [stamp_ns(record.message) for record in images]
-    with running(tmp_path, **{"sync.wait": 0.15, "motion.frame": "none"}) as peer:
+    with running(tmp_path, **{"sync.wait": 0.12, "motion.frame": "none"}) as peer:
         heard = peer.listen("depth/camera_info", keep=stamp_ns)
         peer.play(Recorded(street.without("/image").all + images))
         until(lambda: len(heard) == 10)

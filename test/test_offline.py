@@ -10,7 +10,7 @@ import time
 import cv2
 import numpy as np
 import pytest
-from support import Recorded, bags, serve, shifted
+from support import Recorded, bags, hear_ctrl_c, serve, shifted
 
 from dc_ros.cli import main
 from dc_ros.data.kitti_raw import KittiDrive
@@ -148,7 +148,7 @@ def test_ctrl_c_leaves_a_readable_bag(street, tmp_path):
         Record(r.topic, r.time_ns + lap * 10**9, r.message) for lap, records in enumerate(laps) for r in records
     )
     words = [sys.executable, "-m", "dc_ros", "run", long.save(tmp_path / "bag"), "-o", tmp_path / "out"]
-    with subprocess.Popen(words, stderr=subprocess.PIPE) as process:
+    with subprocess.Popen(words, stderr=subprocess.PIPE, preexec_fn=hear_ctrl_c) as process:
         process.stderr.read(1)  # the progress bar has begun
         time.sleep(0.1)
         process.send_signal(signal.SIGINT)

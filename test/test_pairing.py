@@ -57,3 +57,9 @@ def test_an_image_from_before_a_seek_is_not_paired_after_it():
     before = [(t, "image", 5000 + t) for t in range(0, 900, 100)] + [(850, "cloud", 5800)]
     found = pairs_of([*before, (900, "cloud", 5300), (930, "image", 5320), (1030, "image", 5420)])
     assert found[-1][:2] == (5300, 5320)
+
+
+def test_a_cloud_that_waits_for_a_lost_image_is_not_overtaken():
+    events = [(t, "image", t) for t in range(1000, 1400, 30) if t != 1180]
+    found = pairs_of([*events, (1178, "cloud", 1178), (1240, "cloud", 1240)])
+    assert [pair[:2] for pair in found] == [(1178, 1150), (1240, 1240)]

@@ -61,18 +61,22 @@ class Pairer:
     def take(self, now_s: float) -> list[Pair]:
         """The clouds whose fate is settled, in order of arrival."""
         pairs, self._overflow = [Pair(None, cloud.message, now_s) for cloud in self._overflow], []
-        for cloud in list(self._clouds):
+        settled: list[Pair] = []
+        waiting, newest_ns = [], 0
+        for cloud in reversed(self._clouds):
             images = [image for image in self._images if image.expiry_s > cloud.arrival_s]
             best = min(reversed(images), key=lambda image: abs(image.stamp_ns - cloud.stamp_ns), default=None)
-            if now_s >= cloud.expiry_s or (
-                best and self._settled(cloud, best, [image.stamp_ns for image in images], now_s)
-            ):
-                self._clouds = [other for other in self._clouds if other is not cloud]
-                if best and abs(best.stamp_ns - cloud.stamp_ns) <= self._tolerance_ns:
-                    pairs.append(Pair(best.message, cloud.message, max(best.arrival_s, cloud.arrival_s)))
-                else:
-                    pairs.append(Pair(None, cloud.message, now_s))
-        return pairs
+            # A cloud that a newer one has overtaken waits no longer, so that outputs stay in order.
+            due = now_s >= cloud.expiry_s or 0 < newest_ns - cloud.stamp_ns < JUMP_NS
+            if not (due or (best and self._settled(cloud, best, [image.stamp_ns for image in images], now_s))):
+                waiting.append(cloud)
+            elif best and abs(best.stamp_ns - cloud.stamp_ns) <= self._tolerance_ns:
+                settled.append(Pair(best.message, cloud.message, max(best.arrival_s, cloud.arrival_s)))
+                newest_ns = cloud.stamp_ns
+            else:
+                settled.append(Pair(None, cloud.message, now_s))
+        self._clouds = waiting[::-1]
+        return pairs + settled[::-1]
 
     def _settled(self, cloud: _Held, best: _Held, stamps_ns: list[int], now_s: float) -> bool:
         offset = abs(best.stamp_ns - cloud.stamp_ns)
