@@ -75,7 +75,8 @@ def test_a_jump_back_forgets_poses_and_keeps_mounts():
     tree.add("base", "lidar", rigid.from_euler((1, 0, 0)))
     for stamp in (5 * 10**9, 6 * 10**9, 10**9):
         tree.add("odom", "base", np.eye(4), stamp)
-    assert tree.lookup("odom", "lidar", 10**9)[0, 3] == 1
+    assert tree.lookup("odom", "lidar", 10**9)[0, 3] == tree.lookup("odom", "lidar", 6 * 10**9)[0, 3] == 1
+    tree.add("odom", "base", np.eye(4), 2 * 10**9)
     with pytest.raises(NotCoveredError):
         tree.lookup("odom", "lidar", 5 * 10**9)
 

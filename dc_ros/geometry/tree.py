@@ -1,7 +1,7 @@
 """A transform tree with tf2's rules: one parent a frame, static or interpolated edges, no extrapolation."""
 
 import bisect
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,6 +30,7 @@ class _Edge:
     static: bool
     stamps_ns: list[int] = field(default_factory=list)
     parent_from_child: list[np.ndarray] = field(default_factory=list)
+    before_jump: "_Edge | None" = None  # kept a moment, for the last frames from before the jump
 
 
 class TransformTree:
@@ -44,8 +45,12 @@ class TransformTree:
         if stamp_ns is None:
             self._edges[child] = _Edge(parent, True, [0], [parent_from_child])
             return
-        if edge is None or edge.static or edge.parent != parent or stamp_ns < edge.stamps_ns[-1] - JUMP_NS:
+        if edge is None or edge.static or edge.parent != parent:
             edge = self._edges[child] = _Edge(parent, False)
+        elif stamp_ns < edge.stamps_ns[-1] - JUMP_NS:
+            edge = self._edges[child] = _Edge(parent, False, before_jump=replace(edge, before_jump=None))
+        elif stamp_ns > edge.stamps_ns[0] + JUMP_NS:
+            edge.before_jump = None
         place = bisect.bisect(edge.stamps_ns, stamp_ns)
         edge.stamps_ns.insert(place, stamp_ns)
         edge.parent_from_child.insert(place, parent_from_child)
@@ -81,6 +86,8 @@ class TransformTree:
 
     def _parent_from(self, child: str, stamp_ns: int) -> np.ndarray:
         edge = self._edges[child]
+        if edge.before_jump and stamp_ns > edge.stamps_ns[-1] + JUMP_NS:
+            edge = edge.before_jump
         stamps, poses = edge.stamps_ns, edge.parent_from_child
         if edge.static:
             return poses[0]
