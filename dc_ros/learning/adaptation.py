@@ -60,7 +60,7 @@ class SelfSupervised:
         sweep = self.sweeps[index]
         around = [other for other in self.sweeps[max(index - 4, 0) : index + 5] if sweep.is_near(other)]
         every = int(rng.choice([n for n in (1, 1, 2, 4, 8) if n <= 2 or sweep.ring_count >= 6 * n]))
-        if every == 1:  # the LiDAR's own density, which is what the node will see
+        if every == 1 or (around and rng.random() < 0.5):  # the LiDAR's own density, which is what the node will see
             shown = rng.random(len(sweep.ring)) > 0.12
         else:
             shown = sweep.ring % every == rng.integers(every)
