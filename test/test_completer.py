@@ -1,5 +1,6 @@
 import copy
 import json
+import os
 import subprocess
 import sys
 
@@ -55,6 +56,31 @@ def test_bad_input_names_its_cause(completer, frame):
     ):
         with pytest.raises(ValueError, match=cause):
             completer.complete(*arguments)
+
+
+def test_the_thread_count_changes_nothing(frame):
+    alone, shared = (prefill(*frame, threads=threads) for threads in (1, 3))
+    assert torch.equal(alone.features, shared.features) and np.array_equal(alone.reference, shared.reference)
+    alone, shared = (DepthCompleter(threads=threads, precision="fp32").complete(*frame) for threads in (1, 2))
+    np.testing.assert_allclose(alone.sigma, shared.sigma, rtol=1e-3)
+
+
+CALLERS = """
+import multiprocessing.pool, numpy as np, torch, dc_ros
+def complete(threads):
+    frame = np.zeros((300, 900, 3), np.uint8), np.full((300, 900), 5, np.float32), np.diag([300, 300, 1])
+    return round(float(dc_ros.DepthCompleter("tiny", "cpu", threads).complete(*frame).depth.mean()))
+torch.set_num_threads(1)
+print(complete(1), multiprocessing.get_context("fork").Pool(1).apply(complete, [1]))
+print(complete(2), torch.get_num_threads(), *set(multiprocessing.pool.ThreadPool(4).map(complete, [2] * 16)))
+"""
+
+
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_callers_may_fork_and_use_threads_and_keep_their_torch_setting(layer):
+    environment = os.environ | {"NUMBA_THREADING_LAYER": layer}
+    run = subprocess.run([sys.executable, "-c", CALLERS], env=environment, capture_output=True, text=True, timeout=120)
+    assert run.stdout.split() == ["5", "5", "5", "1", "5"], run.stderr
 
 
 def test_inputs_and_earlier_results_are_left_alone(completer, frame):

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from numba import prange
 from numba.extending import overload, register_jitable
 from torch import Tensor
 from torch.nn import functional
 
 from dc_ros.completion.prefill import CANDIDATES, FEATURES, MOST_COLUMNS
-from dc_ros.geometry.jit import OPTIONS, F, inline, kernel
+from dc_ros.geometry.jit import OPTIONS, F, inline, kernel, parallel, share_rows
 
 # The head's channels: a logit for each candidate, then these.
 REFERENCE, RESIDUAL, NOISE, DOUBT, CHANNELS = range(CANDIDATES, CANDIDATES + 5)
@@ -63,7 +64,9 @@ def blend_maps(head: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
         and len(head) == 1
         and features.shape[3] <= MOST_COLUMNS
     ):
-        maps = torch.from_numpy(_fused(_bits(head), _bits(features)))
+        maps = torch.empty((2, *features.shape[2:]), dtype=torch.float32)
+        arguments = _bits(head), _bits(features), maps.numpy()
+        share_rows(_fused, _fused_shared, torch.get_num_threads(), features.shape[2], *arguments)
         return maps[0, None, None], maps[1, None, None].sqrt_()
     log_ratio, variance = blend(_planes(functional.pixel_shuffle(head, 2)), _planes(features[:, :CANDIDATES]), None)
     return log_ratio, variance.sqrt()
@@ -78,13 +81,19 @@ def _bits(x: Tensor) -> np.ndarray:
     return x[0].permute(1, 2, 0).contiguous().view(torch.int16 if x.dtype == torch.bfloat16 else torch.int32).numpy()
 
 
+@parallel
+def _fused_shared(bounds: np.ndarray, arguments: tuple) -> None:
+    for part in prange(len(bounds) - 1):
+        _fused(bounds[part], bounds[part + 1], arguments)
+
+
 @kernel
-def _fused(head: np.ndarray, features: np.ndarray) -> np.ndarray:
-    rows, columns = features.shape[:2]
-    maps = np.empty((2, rows, columns), F)
+def _fused(top: int, bottom: int, arguments: tuple) -> None:
+    head, features, maps = arguments
+    columns = features.shape[1]
     # A constant row length lets the compiler see that the channels do not overlap, and vectorise.
     logits, candidates = np.empty((CHANNELS, MOST_COLUMNS), F), np.empty((CANDIDATES, MOST_COLUMNS), F)
-    for y in range(rows):
+    for y in range(top, bottom):
         blocks, cells, down = head[y // 2].reshape(-1), features[y].reshape(-1), y % 2 * 2
         for x in range(columns // 2):
             for k in range(CHANNELS):
@@ -98,7 +107,6 @@ def _fused(head: np.ndarray, features: np.ndarray) -> np.ndarray:
                 candidates[k, x] = _number(cells, FEATURES * x + k)
         for x in range(columns):
             maps[0, y, x], maps[1, y, x] = blend(logits, candidates, x)
-    return maps
 
 
 @inline

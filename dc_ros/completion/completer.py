@@ -79,12 +79,12 @@ class DepthCompleter:
             if np.shape(lidar_origin) != (3,) or not np.isfinite(lidar_origin).all():
                 raise ValueError(f"lidar_origin must be three finite numbers, not {lidar_origin}")
             sparse = without_hidden(sparse, K, lidar_origin)
-        grid = prefill(rgb, sparse, K, getattr(self.network, "cells_per_radian", CELLS_PER_RADIAN))
-        self.stopwatch.lap("pre-fill")
-
-        previous = torch.get_num_threads()
-        torch.set_num_threads(self.threads)
+        previous = torch.get_num_threads()  # starting numba's threads changes it too
         try:
+            density = getattr(self.network, "cells_per_radian", CELLS_PER_RADIAN)
+            grid = prefill(rgb, sparse, K, density, threads=self.threads)
+            self.stopwatch.lap("pre-fill")
+            torch.set_num_threads(self.threads)
             filled = None if self.network else morphological.fill(sparse, grid.where)
             inverse, relative = self._estimate(grid, filled)
         finally:

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
+from numba import prange
 
 from dc_ros.completion import returns as r
-from dc_ros.geometry.jit import F, U, inline, kernel
+from dc_ros.geometry.jit import F, U, inline, kernel, parallel, share_rows
 
 # Features 0 to 8 are candidate depths, as log ratios to the reference.
 QUADRANTS, FROM_ABOVE, FROM_BELOW, NEAR, FAR, WIDE, CANDIDATES = 0, 4, 5, 6, 7, 8, 9
@@ -47,6 +48,7 @@ def prefill(
     K: np.ndarray,
     cells_per_radian: int = CELLS_PER_RADIAN,
     least: Sequence[int] = (16, 16),
+    threads: int = 1,
 ) -> Grid:
     """`sparse` is contiguous float32; anything in it but a positive, finite depth is no return.
 
@@ -67,7 +69,9 @@ def prefill(
     band = min(max(_round_up(last - first, 8), least[0]), rows)
     top = min(first, rows - band)
     camera = np.array([K[1, 1], K[0, 2] + 0.5, K[1, 2] + 0.5], F) / F(cell) - np.array([0, 0.5, 0.5 + top], F)
-    features, reference, supported = _fill(table, keys, image, top, band, camera)
+    features = np.empty((band, columns, FEATURES // 2), np.int32)
+    reference, supported = np.empty((band, columns), F), np.empty((band, columns), np.bool_)
+    share_rows(_fill, _fill_shared, threads, band, table, keys, image, top, camera, features, reference, supported)
     planes = torch.from_numpy(features).view(torch.bfloat16)[None].permute(0, 3, 1, 2)
     return Grid(planes, reference * unit, supported, camera, cell, top, where, unit / table["inverse"].min())
 
@@ -83,17 +87,20 @@ def _round_up(value: float, multiple: int) -> int:
     return math.ceil(value / multiple) * multiple
 
 
+@parallel
+def _fill_shared(bounds: np.ndarray, arguments: tuple) -> None:
+    for part in prange(len(bounds) - 1):
+        _fill(bounds[part], bounds[part + 1], arguments)
+
+
 @kernel
-def _fill(
-    table: np.ndarray, keys: np.ndarray, image: np.ndarray, top: int, rows: int, camera: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _fill(first: int, last: int, arguments: tuple) -> None:
     """Row by row: one scalar loop gathers from the table, and all that follows is vectorised."""
+    table, keys, image, top, camera, features, reference, supported = arguments
     width = keys.shape[2]
-    features = np.empty((rows, width, FEATURES // 2), np.int32)
-    reference, supported = np.empty((rows, width), F), np.empty((rows, width), np.bool_)
     row, offsets = np.empty((FEATURES, width), F), np.empty((8, width), F)
     colours = np.empty((7, width), np.int32)
-    for y in range(rows):
+    for y in range(first, last):
         _gather(table, keys, U(top + y), row, offsets, colours, supported[y])
         for x in range(width):
             colours[6, x] = r.colour_at(image, x, top + y)
@@ -101,7 +108,6 @@ def _fill(
         _describe(row, offsets, colours, reference[y])
         row[ELEVATION] = 2 * (y - camera[2]) / camera[0]
         _store_bfloat16(row.view(np.int32), features[y].reshape(-1))
-    return features, reference, supported
 
 
 @kernel

@@ -60,7 +60,7 @@ def _setting(*args: Any, **options: Any) -> Any:
 class Settings:
     model: str = _setting("model", "base", "base, tiny, morphological, or the path of a weights file.")
     device: str = _setting("device", "auto", "cpu, cuda, cuda:N, or auto for CUDA where there is one.")
-    threads: int = _setting("threads", 2, "CPU threads for the network.", (1, 64))
+    threads: int = _setting("threads", 2, "CPU threads for completion.", (1, 64))
     image_transport: str = _setting(
         "image_transport", "raw", "compressed reads image/compressed instead of image.", choices=("raw", "compressed")
     )
