@@ -100,6 +100,7 @@ def _node(replay: Replay, seconds: float) -> None:
     rows, recorded_hz = [], replay.cloud_rate_hz()
     for model in dict.fromkeys((replay.settings.model, "morphological")):
         with Trial(replay, replace(replay.settings, model=model)) as trial:
+            trial.play(10 / recorded_hz, None, seconds=1.5)  # the first pairs wait, until the camera's period is known
             for hz in (10, 30):
                 outcome = trial.play(hz / recorded_hz, round(seconds * hz / replay.clouds) or 1)
                 rows.append({"model": model} | _row(outcome) | {"first depth s": f"{trial.first_depth_s:.1f}"})
