@@ -83,6 +83,21 @@ def test_callers_may_fork_and_use_threads_and_keep_their_torch_setting(layer):
     assert run.stdout.split() == ["5", "5", "5", "1", "5"], run.stderr
 
 
+LOADING = """
+import os, torch
+from dc_ros import DepthCompleter
+torch.set_num_threads(2)
+before = len(os.listdir("/proc/self/task"))
+DepthCompleter(device="cpu")
+print(len(os.listdir("/proc/self/task")) - before)
+"""
+
+
+def test_loading_leaves_no_threads_to_slow_the_one_that_completes():
+    run = subprocess.run([sys.executable, "-c", LOADING], capture_output=True, text=True, timeout=120)
+    assert run.stdout.split() == ["0"], run.stderr
+
+
 def test_inputs_and_earlier_results_are_left_alone(completer, frame):
     inputs, first = copy.deepcopy(frame), completer.complete(*frame, (0, -0.2, -0.25))
     kept = copy.deepcopy(first)

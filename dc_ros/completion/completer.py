@@ -2,6 +2,8 @@
 
 import copy
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +28,16 @@ class Completion(NamedTuple):
     trusted: np.ndarray  # bool
 
 
+@contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
+    previous = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(previous)
+
+
 class DepthCompleter:
     """Completes sparse depth.
 
@@ -34,6 +46,8 @@ class DepthCompleter:
     LiDAR supports it and sigma is at most `max_relative_sigma` of its depth.
     """
 
+    # Another thread may do the completing. With a second team left here, OpenMP would sleep between layers.
+    @_torch_threads(1)
     def __init__(
         self,
         model: str | Path | nn.Module = "base",
@@ -79,16 +93,13 @@ class DepthCompleter:
             if np.shape(lidar_origin) != (3,) or not np.isfinite(lidar_origin).all():
                 raise ValueError(f"lidar_origin must be three finite numbers, not {lidar_origin}")
             sparse = without_hidden(sparse, K, lidar_origin)
-        previous = torch.get_num_threads()  # starting numba's threads changes it too
-        try:
+        with _torch_threads(self.threads):
             density = getattr(self.network, "cells_per_radian", CELLS_PER_RADIAN)
             grid = prefill(rgb, sparse, K, density, threads=self.threads)
             self.stopwatch.lap("pre-fill")
-            torch.set_num_threads(self.threads)
+            torch.set_num_threads(self.threads)  # starting numba's threads changes it
             filled = None if self.network else morphological.fill(sparse, grid.where)
             inverse, relative = self._estimate(grid, filled)
-        finally:
-            torch.set_num_threads(previous)
         self.stopwatch.lap("network")
 
         trusted = grid.supported & (relative <= self.max_relative_sigma)
