@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from dc_ros.cli import main
 from dc_ros.completion import weights
 from dc_ros.data.replay import Replay
 from dc_ros.data.sim.frames import random_frames
-from dc_ros.data.sweeps import recorded_sweeps
+from dc_ros.data.sweeps import Sweep, recorded_sweeps
 from dc_ros.learning import adaptation, losses, training
 from dc_ros.learning.learner import Learner
 from dc_ros.stream.settings import Settings
@@ -84,6 +85,19 @@ def test_the_simulator_is_seeded_and_its_returns_lie_on_its_surfaces():
     )
     for frame in first:
         assert np.median(np.abs(frame.sparse / frame.truth - 1)[frame.sparse > 0]) < 0.03
+
+
+def test_the_simulator_copies_a_real_lidar():
+    up, rng = np.linspace(-0.4, 0.5, 400), np.random.default_rng(3)
+    fan = 7 * np.stack([0 * up + 0.15, up, 0 * up + 1], axis=1)  # one upright line, right of the optical axis
+    sweep = Sweep("", "", None, None, fan, np.zeros(400, int), 1, True, np.zeros(3))
+    frames = [frame for _ in range(2) for frame in random_frames(rng, like=sweep)]
+    assert len(frames) >= 4
+    for frame in frames:
+        across = (np.nonzero(frame.sparse)[1] - frame.K[0, 2]) / frame.K[0, 0]
+        assert np.abs(across - 0.15).max() < 0.08
+        assert np.median(np.abs(frame.sparse / frame.truth - 1)[frame.sparse > 0]) < 0.03
+    assert not list(random_frames(rng, like=replace(sweep, points=fan[:0], ring=sweep.ring[:0])))
 
 
 def test_adapting_keeps_data_apart_and_writes_only_what_is_better(street, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from dc_ros.data.scoring import open_sweeps
 from dc_ros.learning import adaptation
 
 MOST_FRAMES = 400  # they are held in memory
-CLEARLY = 0.98  # what the tuned weights must gain over those halfway to them
+CLEARLY = 0.98  # what the tuned weights must gain over those held back
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -43,10 +43,10 @@ def run(options: Namespace) -> int:
     before = adaptation.validate(start.model, validation, settings.device)
     print(f"before: RMSE {before['rmse_mm']:.0f} mm, MAE {before['mae_mm']:.0f} mm", flush=True)
     torch.set_num_threads(settings.threads)
-    recipe = adaptation.RECIPE.updated({"losses": start.recipe["losses"]})
+    recipe = adaptation.RECIPE.updated({"losses": start.recipe["losses"] | {"rmse": 1}})  # the measure that decides
     tuned = copy.deepcopy(start.model)
     steps = adaptation.fine_tune(tuned, training, 60 * options.minutes, choose_device(settings.device), recipe)
-    cautious = adaptation.halfway(start.model, tuned)
+    cautious = adaptation.held_back(start.model, tuned)
     after, bolder = (adaptation.validate(model, validation, settings.device) for model in (cautious, tuned))
     model, after = (tuned, bolder) if bolder["rmse_mm"] < CLEARLY * after["rmse_mm"] else (cautious, after)
     print(f"after:  RMSE {after['rmse_mm']:.0f} mm, MAE {after['mae_mm']:.0f} mm")

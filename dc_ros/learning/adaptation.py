@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -22,9 +23,11 @@ from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import join
 
 KEPT_APART = 0.2
-RECIPE = Recipe(steps=10**7, batch=6, learning_rate=7e-4, reuse=3, pool=600, data="adaptation")
+# At a higher rate, minutes are enough to learn a few streets by heart.
+RECIPE = Recipe(steps=10**7, batch=4, learning_rate=1.5e-4, reuse=3, pool=600, data="adaptation")
 # Held-out returns alone would let the network forget edges, sky and sigma, so simulated crops stay in the mix.
-REHEARSAL = replace(RECIPE, batch=2, reuse=12, pool=1200, seed=1)
+REHEARSAL = replace(RECIPE, batch=4, reuse=12, pool=1200, seed=1)
+OWN_LIDAR_SHARE = 0.75
 
 
 class Split(NamedTuple):
@@ -77,13 +80,24 @@ def _foremost(frame: Frame) -> np.ndarray:
     return np.where(frame.truth < 1.15 * nearest, frame.truth, 0)
 
 
-def halfway(first: nn.Module, second: nn.Module) -> nn.Module:
-    """Their weights averaged, which keeps most of what tuning gained and little of what it forgot."""
-    middle, other = copy.deepcopy(first), second.state_dict()
-    middle.load_state_dict(
-        {name: (tensor.cpu() + other[name].cpu()) / 2 for name, tensor in first.state_dict().items()}
-    )
-    return middle
+@dataclass
+class Rehearsal:
+    """Simulated frames, most of them scanned with the beams of the user's LiDAR, which then have a dense truth."""
+
+    sweeps: list[Sweep]
+
+    def __call__(self, rng: np.random.Generator) -> Iterator[Frame]:
+        # A beam that met only sky left no point, so the fuller sweeps show more of the pattern.
+        drawn = (self.sweeps[index] for index in rng.integers(len(self.sweeps), size=4))
+        fullest = max(drawn, key=lambda sweep: len(sweep.points))
+        return random_frames(rng, like=fullest if rng.random() < OWN_LIDAR_SHARE else None)
+
+
+def held_back(start: nn.Module, tuned: nn.Module) -> nn.Module:
+    """Weights three quarters of the way, which keep most of what tuning gained and little of what it forgot."""
+    between, far = copy.deepcopy(start), tuned.state_dict()
+    between.load_state_dict({name: (near.cpu() + 3 * far[name].cpu()) / 4 for name, near in start.state_dict().items()})
+    return between
 
 
 def validate(model: nn.Module, sweeps: list[Sweep], device: str) -> dict[str, float]:
@@ -113,9 +127,11 @@ def fine_tune(model: nn.Module, sweeps: list[Sweep], seconds: float, device: tor
         if isinstance(module, nn.BatchNorm2d):
             module.eval()  # a few streets must not replace the statistics of thousands
     rehearsal = replace(REHEARSAL, losses=recipe.losses)
-    stream = zip(
-        batches(SelfSupervised(sweeps), recipe, 0, device), batches(random_frames, rehearsal, 0, device), strict=True
+    real, simulated = (
+        batches(SelfSupervised(sweeps), recipe, 0, device),
+        batches(Rehearsal(sweeps), rehearsal, 0, device),
     )
+    stream = zip(real, simulated, strict=True)
     next(stream)  # fills the pools before the clock starts
     start = time.monotonic()
     with tqdm(desc="adapting", total=round(seconds), unit="s", mininterval=1) as bar:

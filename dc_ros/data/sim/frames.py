@@ -10,14 +10,18 @@ from dc_ros.data.frame import Frame
 from dc_ros.data.sim import lidar, places, sensor, shading
 from dc_ros.data.sim.materials import log_uniform
 from dc_ros.data.sim.raycast import World
+from dc_ros.data.sweeps import Sweep
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
 
 SHAPE, SCANS = (320, 768), 4
 
 
-def random_frames(rng: Generator, views: Sequence[str] = ()) -> Iterator[Frame]:
-    """A few frames of one view, with the other `views`. Truth is infinite for the sky and past the LiDAR's reach."""
+def random_frames(rng: Generator, views: Sequence[str] = (), like: Sweep | None = None) -> Iterator[Frame]:
+    """A few frames of one view, with the other `views`. Truth is infinite for the sky and past the LiDAR's reach.
+
+    With `like`, the LiDAR is mounted and aimed as in that real sweep.
+    """
     world = World(places.random_scene(rng))
     world_from_body, K = _random_camera(world, rng)
     world_from_camera = world_from_body @ BODY_FROM_OPTICAL
@@ -38,11 +42,15 @@ def random_frames(rng: Generator, views: Sequence[str] = ()) -> Iterator[Frame]:
     for _ in range(SCANS):
         reach = rng.uniform(70, 120)
         truth = np.where(depth < reach, depth, np.inf).astype(np.float32)
-        if rng.random() < (0.45 if world.indoors else 0.05):
+        if like is None and rng.random() < (0.45 if world.indoors else 0.05):
             (sparse, truth), origin = _scattered(truth, rng), None
         else:
-            world_from_lidar = world_from_body @ _random_mount(world_from_body[2, 3], rng)
-            points = lidar.noisy_scan(world, world_from_lidar, lidar.random_beams(rng, half_view + 6), rng, reach)
+            if like is None:
+                mount, beams = _random_mount(world_from_body[2, 3], rng), lidar.random_beams(rng, half_view + 6)
+            else:
+                mount, beams = _copied_lidar(like, world_from_body[2, 3], half_view + 6, rng)
+            world_from_lidar = world_from_body @ mount
+            points = lidar.noisy_scan(world, world_from_lidar, beams, rng, reach)
             error = from_euler((0, 0, 0), *rng.normal(0, rng.choice([1e-4, 4e-4, 1.5e-3], p=[0.6, 0.3, 0.1]), 3))
             camera_from_lidar = invert(world_from_camera) @ world_from_lidar @ error
             sparse = project(apply(camera_from_lidar, points), K, SHAPE)
@@ -78,6 +86,16 @@ def _random_mount(height: float, rng: Generator) -> np.ndarray:
         offset = direction / np.linalg.norm(direction) * rng.uniform(0, 0.25 if kind < 0.8 else 1.05)
     offset[2] = max(offset[2], 0.2 - height)
     return from_euler(offset, *rng.normal(0, 0.012 if rng.random() < 0.85 else 0.1, 3))
+
+
+def _copied_lidar(sweep: Sweep, height: float, half_view_deg: float, rng: Generator) -> tuple[np.ndarray, lidar.Beams]:
+    """Turned a little, so that the scans of one view differ."""
+    x, y, z = apply(BODY_FROM_OPTICAL, sweep.points - sweep.lidar_origin).T
+    beams = lidar.Beams(np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)), sweep.ring)
+    offset = BODY_FROM_OPTICAL[:3, :3] @ sweep.lidar_origin
+    offset[2] = max(offset[2], 0.2 - height)
+    kept = np.abs(beams.azimuth) < np.radians(half_view_deg)
+    return from_euler(offset, *rng.normal(0, 0.02, 3)), lidar.Beams(*(part[kept] for part in beams))
 
 
 def _field(rng: Generator, rows: int, deviation: float) -> np.ndarray:
