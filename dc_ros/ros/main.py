@@ -17,7 +17,7 @@ def stop_on_signals() -> threading.Event:
 def main() -> int:
     stopping = stop_on_signals()
     # Read when torch and NumPy load. Their idle threads would otherwise spin on cores that the robot needs.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("NUMBA_THREADING_LAYER_PRIORITY", "omp tbb workqueue")  # one pool, shared with torch
     try:
