@@ -46,9 +46,10 @@ def random_frames(rng: Generator, views: Sequence[str] = (), like: Sweep | None 
             (sparse, truth), origin = _scattered(truth, rng), None
         else:
             if like is None:
-                mount, beams = _random_mount(world_from_body[2, 3], rng), lidar.random_beams(rng, half_view + 6)
+                mount, beams = _random_mount(rng), lidar.random_beams(rng, half_view + 6)
             else:
-                mount, beams = _copied_lidar(like, world_from_body[2, 3], half_view + 6, rng)
+                mount, beams = _copied_lidar(like, half_view + 6, rng)
+            mount[2, 3] = max(mount[2, 3], 0.2 - world_from_body[2, 3])  # above the ground
             world_from_lidar = world_from_body @ mount
             points = lidar.noisy_scan(world, world_from_lidar, beams, rng, reach)
             error = from_euler((0, 0, 0), *rng.normal(0, rng.choice([1e-4, 4e-4, 1.5e-3], p=[0.6, 0.3, 0.1]), 3))
@@ -77,23 +78,21 @@ def _random_camera(world: World, rng: Generator) -> tuple[np.ndarray, np.ndarray
     return from_euler((0, 0, height), roll, pitch, yaw), K
 
 
-def _random_mount(height: float, rng: Generator) -> np.ndarray:
+def _random_mount(rng: Generator) -> np.ndarray:
     kind = rng.random()
     if kind < 0.55:  # above and behind the camera, as on most vehicles
         offset = rng.normal((-0.3, 0, 0.12), (0.15, 0.08, 0.08))
     else:
         direction = rng.normal(size=3)
         offset = direction / np.linalg.norm(direction) * rng.uniform(0, 0.25 if kind < 0.8 else 1.05)
-    offset[2] = max(offset[2], 0.2 - height)
     return from_euler(offset, *rng.normal(0, 0.012 if rng.random() < 0.85 else 0.1, 3))
 
 
-def _copied_lidar(sweep: Sweep, height: float, half_view_deg: float, rng: Generator) -> tuple[np.ndarray, lidar.Beams]:
+def _copied_lidar(sweep: Sweep, half_view_deg: float, rng: Generator) -> tuple[np.ndarray, lidar.Beams]:
     """Turned a little, so that the scans of one view differ."""
     x, y, z = apply(BODY_FROM_OPTICAL, sweep.points - sweep.lidar_origin).T
     beams = lidar.Beams(np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)), sweep.ring)
     offset = BODY_FROM_OPTICAL[:3, :3] @ sweep.lidar_origin
-    offset[2] = max(offset[2], 0.2 - height)
     kept = np.abs(beams.azimuth) < np.radians(half_view_deg)
     return from_euler(offset, *rng.normal(0, 0.02, 3)), lidar.Beams(*(part[kept] for part in beams))
 
