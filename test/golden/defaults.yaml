@@ -1,0 +1,31 @@
+# The defaults. docs/node.md describes each.
+/**:
+  ros__parameters:
+    model: base
+    device: auto
+    threads: 2
+    image_transport: raw
+    camera:
+      image: auto
+      baseline: auto
+      frame: ""
+      calibration: ""
+      kitti_index: 2
+      scale: 1.0
+    lidar:
+      extrinsics: ""
+    sync:
+      tolerance: 0.06
+      wait: 0.05
+    motion:
+      frame: auto
+    depth:
+      min_range: 0.1
+      max_range: 120.0
+      max_relative_sigma: 0.035
+      encoding: 32FC1
+    points:
+      layout: xyzrgb
+    obstacles:
+      range: 15.0
+      voxel: 0.1
