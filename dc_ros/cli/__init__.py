@@ -1,10 +1,13 @@
 """The `dc-ros` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+
+from dc_ros.cli.stopping import Stopped, stoppable
 
 COMMANDS = {
     "demo": "complete a drive, print rate and error, and save a picture",
@@ -29,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if "--ros-args" in words:  # rclpy reads these from sys.argv
         words = words[: words.index("--ros-args")]
     logging.basicConfig(format="dc-ros: %(message)s")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path need not be UTF-8
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="dc-ros", description="Dense depth from a camera and a LiDAR.")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
@@ -36,7 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if words and words[0] in COMMANDS:  # only the chosen command pays for its imports
             import_module(f"dc_ros.cli.{words[0]}").add_arguments(parsers[words[0]])
         options = parser.parse_args(words)
-        return import_module(f"dc_ros.cli.{options.command}").run(options) or 0
+        with stoppable():
+            return import_module(f"dc_ros.cli.{options.command}").run(options) or 0
     except (ValueError, OSError) as error:
         logging.error(error)
     except ModuleNotFoundError as error:
@@ -47,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             logging.error(f'this needs {missing}: in the checkout, run pip install ".[{EXTRAS[missing]}]"')
         else:
             raise
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         logging.error("interrupted")
-        return 130
+        return 128 + stop.number if isinstance(stop, Stopped) else 130
     return 1

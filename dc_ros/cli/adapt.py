@@ -3,15 +3,17 @@
 import copy
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from pathlib import Path
 
 import torch
 from tqdm import tqdm
 
 from dc_ros.cli import options as shared
+from dc_ros.cli.destination import Inputs, add_force
 from dc_ros.completion import weights
 from dc_ros.completion.completer import choose_device
+from dc_ros.data import earlier
 from dc_ros.data.scoring import open_sweeps
+from dc_ros.files import user_path
 from dc_ros.learning import adaptation
 
 MOST_FRAMES = 400  # they are held in memory
@@ -20,19 +22,19 @@ CLEARLY = 0.98  # what the tuned weights must gain over those held back
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("sources", nargs="+", metavar="source", help=f"KITTI's object layout, {shared.SOURCE_HELP}")
-    parser.add_argument("--output", "-o", type=Path, required=True, help="the weights file to write")
+    parser.add_argument("--output", "-o", type=user_path, required=True, help="the weights file to write")
     parser.add_argument("--minutes", type=shared.positive(float), default=15.0, help="of training (15)")
-    shared.add_force(parser)
+    add_force(parser)
     shared.add_rig_options(parser)
 
 
 def run(options: Namespace) -> int:
-    shared.check_output(options.output, options.force, *options.sources)
     settings = shared.settings_of(options)
+    output = Inputs.of(options, settings, *options.sources).claim(options.output, options.force, earlier.weights).path
     if settings.model == "morphological":
         raise ValueError("model morphological has no weights to adapt")
     start, sweeps = weights.load(settings.model), []
-    options.output.parent.mkdir(parents=True, exist_ok=True)
+    output.parent.mkdir(parents=True, exist_ok=True)
     for source in options.sources:
         most = max(MOST_FRAMES // len(options.sources), 10)
         count, found = open_sweeps(source, lambda name: shared.replay_of(name, options), most)
@@ -55,7 +57,7 @@ def run(options: Namespace) -> int:
         return 1
     weights.save(
         start._replace(model=model, recipe=asdict(recipe) | {"steps": steps, "adapted_from": start.recipe}),
-        options.output,
+        output,
     )
-    print(f"wrote {options.output}; give it to the node as model:={options.output.resolve()}")
+    print(f"wrote {options.output}; give it to the node as model:={output}")
     return 0

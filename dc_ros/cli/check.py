@@ -5,18 +5,21 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from dc_ros.cli import options as shared
+from dc_ros.cli.destination import Inputs
 from dc_ros.data import pngs
 from dc_ros.diagnosis.checkup import examine
+from dc_ros.files import user_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("source", help=shared.SOURCE_HELP)
-    parser.add_argument("--output", "-o", type=Path, default=Path("overlay.png"), help="the overlay (overlay.png)")
+    parser.add_argument("--output", "-o", type=user_path, default=Path("overlay.png"), help="the overlay (overlay.png)")
     shared.add_rig_options(parser)
 
 
 def run(options: Namespace) -> int:
     replay = shared.replay_of(options.source, options)
+    Inputs.of(options, replay.settings, options.source).check_picture(options.output)
     found = examine(replay)
     if found.overlay is not None:
         pngs.write_rgb(options.output, found.overlay)

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from dc_ros.cli import options as shared
+from dc_ros.cli.destination import Inputs
 from dc_ros.data import pngs
 from dc_ros.data.replay import Replay
 from dc_ros.data.sim.drive import SimulatedDrive
 from dc_ros.data.sweeps import sweep_of
+from dc_ros.files import user_path
 from dc_ros.learning import metrics
 from dc_ros.stream import pictures
 from dc_ros.stream.messages import stamp_ns
@@ -25,13 +27,14 @@ LEAST_FRAMES, LONGEST_S = 30, 20
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("source", nargs="?", default="sim", help=shared.SOURCE_HELP)
-    parser.add_argument("--output", "-o", type=Path, default=Path("demo.png"), help="the picture (demo.png)")
+    parser.add_argument("--output", "-o", type=user_path, default=Path("demo.png"), help="the picture (demo.png)")
     shared.add_rig_options(parser)
 
 
 def run(options: Namespace) -> None:
     print("Starting. The first run compiles kernels, for up to a minute.", flush=True)
     replay = shared.replay_of(options.source, options)
+    Inputs.of(options, replay.settings, options.source).check_picture(options.output)
     pipeline = Pipeline(replay.settings, replay.topics["image"])
     results = list(islice(replay.served(pipeline), SHOWN_FRAMES))
     print(f"camera: {results[0].view.camera.description}", flush=True)

@@ -11,11 +11,13 @@ import numpy as np
 from tqdm import tqdm
 
 from dc_ros.cli import options as shared
+from dc_ros.cli.destination import Inputs
 from dc_ros.cli.tables import table
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.data import pngs
 from dc_ros.data.frame import Frame
 from dc_ros.data.scoring import open_scored
+from dc_ros.files import replacing, user_path
 from dc_ros.learning import metrics
 from dc_ros.stream import pictures
 
@@ -48,9 +50,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="points drawn from the truth, for data with no sparse depth (500)",
     )
     parser.add_argument("--json", action="store_true", help="an object, or a list for several models or --lines")
-    parser.add_argument("--error-maps", type=Path, metavar="FOLDER", help="save a picture of each frame's errors")
-    parser.add_argument("--predictions", type=Path, metavar="FOLDER", help="save depth as KITTI PNGs, ready to submit")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="save a plot of error against time")
+    parser.add_argument("--error-maps", type=user_path, metavar="FOLDER", help="save a picture of each frame's errors")
+    parser.add_argument("--predictions", type=user_path, metavar="FOLDER", help="save depth as KITTI PNGs, to submit")
+    parser.add_argument("--plot", type=user_path, metavar="FILE", help="save a plot of error against time")
     shared.add_rig_options(parser, model=False)
 
 
@@ -60,6 +62,7 @@ def run(options: Namespace) -> None:
         options.source, options.lines, options.split, options.samples, lambda s: shared.replay_of(s, options)
     )
     models = options.models or [settings.model]
+    _check_outputs(options, Inputs.of(options, settings, options.source, *models))
     stems = [Path(model).name.removesuffix(".safetensors") for model in models]
     names = stems if len(set(stems)) == len(stems) else [f"{index + 1}-{stem}" for index, stem in enumerate(stems)]
     completers = {
@@ -93,7 +96,21 @@ def run(options: Namespace) -> None:
     ]
     print(json.dumps(rows if len(rows) > 1 else rows[0], indent=2) if options.json else _report(rows))
     if options.plot:
-        _plot(rows, options.plot)
+        _plot(rows, _plot_file(options.plot))
+
+
+def _check_outputs(options: Namespace, inputs: Inputs) -> None:
+    folders = [folder.resolve() for folder in (options.predictions, options.error_maps) if folder]
+    if len(set(folders)) < len(folders):
+        raise ValueError("--predictions and --error-maps name their files alike, so each needs its own folder")
+    for folder in folders:
+        inputs.check_pictures(folder)
+    if options.plot:
+        inputs.check_picture(_plot_file(options.plot))
+
+
+def _plot_file(path: Path) -> Path:
+    return path if path.suffix else path.with_suffix(".png")
 
 
 def _save(options: Namespace, name: Path, frame: Frame, depth: np.ndarray) -> None:
@@ -144,4 +161,5 @@ def _plot(rows: list[dict[str, Any]], path: Path) -> None:
             axis.set_major_locator(LogLocator(subs=(1, 1.5, 2, 3, 5, 7)))
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
-    figure.savefig(path, dpi=90)
+    with replacing(path) as temporary:
+        figure.savefig(temporary, format=path.suffix[1:], dpi=90)

@@ -1,13 +1,14 @@
 """dc-ros export"""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
-from dc_ros.cli.options import add_force, check_output
+from dc_ros.cli.destination import Inputs, add_force
+from dc_ros.data import earlier
+from dc_ros.files import user_path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("output", type=Path, help="the .onnx file to write")
+    parser.add_argument("output", type=user_path, help="the .onnx file to write")
     parser.add_argument("--model", default="base", help="base, tiny, or a weights file adapted from them")
     add_force(parser)
 
@@ -17,6 +18,5 @@ def run(options: Namespace) -> None:
 
     from dc_ros.completion.export import export_onnx
 
-    check_output(options.output, options.force)
-    export_onnx(options.model, options.output)
+    export_onnx(options.model, Inputs(options.model).claim(options.output, options.force, earlier.onnx).path)
     print(f"wrote {options.output}; docs/performance.md shows how to feed it")

@@ -3,23 +3,34 @@
 import logging
 import time
 from argparse import ArgumentParser, Namespace
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 from tqdm import tqdm
 
 from dc_ros.cli import options as shared
+from dc_ros.cli.destination import Inputs, Writer, add_force
+from dc_ros.data import earlier
 from dc_ros.data.replay import Replay
-from dc_ros.data.sinks import BagSink, FileSink, Sink, VideoSink
+from dc_ros.data.sinks import CODECS, BagSink, FileSink, VideoSink
+from dc_ros.files import user_path
 from dc_ros.stream.outputs import OUTPUTS
-from dc_ros.stream.pipeline import Pipeline
+from dc_ros.stream.pipeline import Pipeline, Result
+
+EARLIER: dict[str, Callable[[Path], list[Path]]] = {
+    "bag": earlier.completed_bag,
+    "mcap": earlier.completed_bag,
+    "png": partial(earlier.frames, suffix="png"),
+    "ply": partial(earlier.frames, suffix="ply"),
+    "video": earlier.video,
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("source", help=shared.SOURCE_HELP)
-    parser.add_argument("--output", "-o", type=Path, required=True, help="a folder, or a .mp4 or .avi file")
-    formats = ("bag", "mcap", "png", "ply", "video")
-    parser.add_argument("--format", choices=formats, help="default: video for .mp4 and .avi, else an SQLite bag")
+    parser.add_argument("--output", "-o", type=user_path, required=True, help="a folder, or a .mp4 or .avi file")
+    parser.add_argument("--format", choices=EARLIER, help="default: video for .mp4 and .avi, else an SQLite bag")
     topics = [name for name in OUTPUTS if name != "overlay"]
     parser.add_argument(
         "--topics",
@@ -29,24 +40,23 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="NAME",
         help=f"of a bag, from {', '.join(OUTPUTS)}; default: all but overlay",
     )
-    shared.add_force(parser)
+    add_force(parser)
     shared.add_rig_options(parser)
 
 
 def run(options: Namespace) -> None:
-    shared.check_output(options.output, options.force, options.source)
+    kind = options.format or ("video" if options.output.suffix in CODECS else "bag")
+    if kind == "video" and options.output.suffix not in CODECS:
+        raise ValueError(f"a video must end in .mp4 or .avi, which {options.output} does not")
     replay = shared.replay_of(options.source, options)
+    inputs = Inputs.of(options, replay.settings, options.source)
+    destination = inputs.claim(options.output, options.force, EARLIER[kind])
     pipeline = Pipeline(replay.settings, replay.topics["image"])
     results = replay.served(pipeline)
-    first = next(results)  # an old output is replaced only once there is something to replace it with
-    began, frames = time.monotonic(), 1
-    with closing(_open_sink(options, replay)) as sink:
-        with shared.uninterrupted():
-            sink.write(first)
-        for result in tqdm(results, total=replay.clouds, initial=1, unit="frame", mininterval=1):
-            with shared.uninterrupted():
-                sink.write(result)
-            frames += 1
+    first = next(results)  # nothing is created for a recording that gives no frame
+    began = time.monotonic()
+    counted = _with_progress(first, results, replay.clouds)
+    frames = destination.fill(partial(_open_sink, kind, options, replay), counted, f"of {replay.clouds} frames")
     for line in replay.drops():
         logging.warning(line)
     print(
@@ -55,14 +65,14 @@ def run(options: Namespace) -> None:
     )
 
 
-def _open_sink(options: Namespace, replay: Replay) -> Sink:
-    kind = options.format or ("video" if options.output.suffix in (".mp4", ".avi") else "bag")
+def _with_progress(first: Result, rest: Iterator[Result], total: int) -> Iterator[Result]:
+    yield first
+    yield from tqdm(rest, total=total, initial=1, unit="frame", mininterval=1)
+
+
+def _open_sink(kind: str, options: Namespace, replay: Replay, path: Path) -> Writer[Result]:
     if kind == "video":
-        return VideoSink(options.output, replay.cloud_rate_hz())
+        return VideoSink(path, options.output.suffix, replay.cloud_rate_hz())
     if kind in ("png", "ply"):
-        return FileSink(options.output, kind)
-    shared.clear_bag(options.output)
-    sink = BagSink(options.output, options.topics, mcap=kind == "mcap")
-    for record in replay.recording.records(replay.transform_topics):  # consumers need TF to place the outputs
-        sink.copy(*record)
-    return sink
+        return FileSink(path, kind)
+    return BagSink(path, options.topics, replay.recording.records(replay.transform_topics), mcap=kind == "mcap")

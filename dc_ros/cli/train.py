@@ -1,5 +1,6 @@
 """dc-ros train"""
 
+import logging
 import os
 from argparse import ArgumentParser, Namespace
 from functools import partial
@@ -8,11 +9,14 @@ from pathlib import Path
 import torch
 import yaml
 
-from dc_ros.cli.options import add_force, check_output, positive
+from dc_ros.cli.destination import Inputs, add_force
+from dc_ros.cli.options import positive
 from dc_ros.completion.completer import choose_device
 from dc_ros.completion.weights import ARCHITECTURES
+from dc_ros.data import earlier
 from dc_ros.data.datasets import open_dataset
 from dc_ros.data.sim.frames import random_frames
+from dc_ros.files import user_path
 from dc_ros.learning import losses, recipe
 from dc_ros.learning.families import FAMILIES
 from dc_ros.learning.pool import Source
@@ -22,8 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--model", choices=ARCHITECTURES, default="base", help="a shipped model, by its own recipe")
     which.add_argument("--family", choices=FAMILIES, help="a family of the survey, by the recipe that they share")
-    parser.add_argument("--output", "-o", type=Path, help="default: runs/NAME.safetensors")
-    parser.add_argument("--recipe", type=Path, metavar="FILE", help="YAML with the recipe's values to change")
+    parser.add_argument("--output", "-o", type=user_path, help="default: runs/NAME.safetensors")
+    parser.add_argument("--recipe", type=user_path, metavar="FILE", help="YAML with the recipe's values to change")
     parser.add_argument("--data", help="a data set (see docs/research.md); default: the simulator")
     for name in ("steps", "batch", "samples"):
         parser.add_argument(f"--{name}", type=positive(int))
@@ -46,8 +50,10 @@ def run(options: Namespace) -> None:
     from dc_ros.learning import training
 
     output = options.output or Path("runs", f"{options.family or options.model}.safetensors")
-    check_output(output, options.force)
     chosen, device = _recipe(options), choose_device(options.device)
+    output = Inputs(options.recipe, chosen.data).claim(output, options.force, earlier.weights).path
+    if output == training.run_folder(output):
+        raise ValueError(f"{output} is the name of the folder for checkpoints; end the output in .safetensors")
     if options.family and "uncertainty" in chosen.losses:
         raise ValueError("the families predict no sigma, so they cannot take the uncertainty loss")
     if not options.family and "uncertainty" not in chosen.losses:
@@ -59,7 +65,11 @@ def run(options: Namespace) -> None:
     spare = (os.cpu_count() or 2) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
     workers = (spare if device.type == "cuda" else 0) if options.workers is None else options.workers
     architecture = {"family": options.family} if options.family else ARCHITECTURES[options.model]
-    training.train(architecture, chosen, _source(chosen), output, device, workers)
+    try:
+        training.train(architecture, chosen, _source(chosen), output, device, workers)
+    except (KeyboardInterrupt, OSError):
+        logging.warning(f"stopped early: the same command resumes from any checkpoint in {training.run_folder(output)}")
+        raise
     print(f"wrote {output}; curves: tensorboard --logdir {training.run_folder(output)}")
 
 
@@ -79,7 +89,7 @@ def _recipe(options: Namespace) -> recipe.Recipe:
 def _source(chosen: recipe.Recipe) -> Source:
     if chosen.data == "sim":
         return partial(random_frames, views=chosen.views)
-    dataset = open_dataset(Path(chosen.data).expanduser(), "train", chosen.samples)
+    dataset = open_dataset(user_path(chosen.data), "train", chosen.samples)
     if dataset is None:
         raise ValueError(
             f"{chosen.data} is not KITTI depth completion, NYU-v2, VOID, or a folder with image/ and depth/"

@@ -52,7 +52,7 @@ def write_depth(path: Path, depth: np.ndarray) -> None:
 
 
 def _write(path: Path, pixels: np.ndarray) -> None:
-    if not cv2.haveImageWriter(path.name):
+    if not (path.suffix.isascii() and cv2.haveImageWriter(f"image{path.suffix}")):
         raise ValueError(f"{path} must end in .png or .jpg")
     with replacing(path) as temporary:
         temporary.write_bytes(cv2.imencode(path.suffix, pixels)[1].tobytes())

@@ -1,9 +1,9 @@
 """A recording is anything that yields timed messages: a bag, a KITTI raw drive or a simulated drive."""
 
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from dc_ros.files import user_path
 from dc_ros.stream.messages import Message
 
 
@@ -31,7 +31,7 @@ def open_recording(source: str) -> Recording:
         from dc_ros.data.sim.drive import SimulatedDrive
 
         return SimulatedDrive()
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.exists():
         raise ValueError(f"{source} does not exist. Give a bag, a KITTI raw drive, or 'sim'")
     if path.is_file() or (path / "metadata.yaml").exists() or any(path.glob("*.db3")) or any(path.glob("*.mcap")):

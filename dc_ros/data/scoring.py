@@ -1,13 +1,13 @@
 """Any source as frames to score: against its ground truth if it has one, else against held-out rings."""
 
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from dc_ros.data import kitti_depth, sweeps
 from dc_ros.data.datasets import open_dataset
 from dc_ros.data.frame import Frame
 from dc_ros.data.replay import Replay
+from dc_ros.files import user_path
 
 
 class Scored(NamedTuple):
@@ -19,7 +19,7 @@ class Scored(NamedTuple):
 def open_scored(
     source: str, lines: Sequence[int | None], split: str, points: int, replay_of: Callable[[str], Replay]
 ) -> Scored:
-    path = Path(source).expanduser()
+    path = user_path(source)
     if dataset := open_dataset(path, split, points):
         if any(lines) and not dataset.is_kitti:
             raise ValueError("this data has scattered points and no lines; use --samples")
@@ -33,7 +33,7 @@ def open_scored(
 def open_sweeps(
     source: str, replay_of: Callable[[str], Replay], most: int | None = None
 ) -> tuple[int, Iterator[sweeps.Sweep]]:
-    if folder := sweeps.object_folder(Path(source).expanduser()):
+    if folder := sweeps.object_folder(user_path(source)):
         return len(list(folder.glob("velodyne/*.bin"))), sweeps.object_sweeps(folder, most)
     replay = replay_of(source)
     return replay.clouds, sweeps.recorded_sweeps(replay, source, most)

@@ -1,45 +1,75 @@
 """Where offline results go."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Protocol
 
 import cv2
 import numpy as np
 
 from dc_ros.data import pngs
 from dc_ros.data.recording import Record
-from dc_ros.files import replacing
+from dc_ros.files import Room, plain_link, replacing
 from dc_ros.stream import outputs, pictures, thinning
-from dc_ros.stream.messages import Message, stamp_ns
+from dc_ros.stream.messages import stamp_ns
 from dc_ros.stream.pipeline import Result
 from dc_ros.stream.settings import NODE_NAME
 
-
-class Sink(Protocol):
-    def write(self, result: Result) -> None: ...
-
-    def close(self) -> None: ...
+STAMPS = "timestamps.txt"
+CODECS = {".mp4": "mp4v", ".avi": "MJPG"}
+SECOND = 10**9
 
 
 class BagSink:
-    def __init__(self, path: Path, names: list[str], mcap: bool) -> None:
+    """The outputs, and the TF that places them, all on the images' clock: /clock then agrees with the stamps."""
+
+    def __init__(self, path: Path, names: list[str], transforms: Iterator[Record], mcap: bool) -> None:
         from dc_ros.data.bags import BagWriter
 
-        self._bag, self._names, self._first = BagWriter(path, mcap), names, True
+        self._transforms, self._transform = transforms, next(transforms, None)
+        self._bag, self._names = BagWriter(path, mcap), names
+        self._last: tuple[int, int] | None = None  # the last frame's time in this bag, and in the recording
+        self._jump_ns = 0
 
     def write(self, result: Result) -> None:
-        time_ns = stamp_ns(result.view.job.image)
-        if self._first and result.view.job.mount.invented:
-            self.copy("/tf_static", time_ns, outputs.invented_frame(result))
-        self._first = False
-        for name in self._names:
-            self.copy(f"/{NODE_NAME}/{name}", time_ns, outputs.OUTPUTS[name].make(result))
-
-    def copy(self, topic: str, time_ns: int, message: Message) -> None:
-        self._bag.write(Record(topic, time_ns, message))
+        job = result.view.job
+        recorded_ns = round(job.arrival_s * SECOND)
+        time_ns = self._time_of(stamp_ns(job.image), recorded_ns)
+        earliest_ns = self._last[0] if self._last else max(time_ns - 10 * SECOND, 0)
+        records = [
+            record._replace(time_ns=max(record.time_ns + time_ns - recorded_ns, earliest_ns))
+            for record in self._transforms_until(recorded_ns)
+        ]
+        if not self._last and job.mount.invented:
+            records.append(Record("/tf_static", time_ns, outputs.invented_frame(result)))
+        records += [Record(f"/{NODE_NAME}/{name}", time_ns, outputs.OUTPUTS[name].make(result)) for name in self._names]
+        self._bag.write(*records)
+        self._last = time_ns, recorded_ns
 
     def close(self) -> None:
-        self._bag.close()
+        """Adds a little of the TF after the last frame, so that consumers can interpolate at its stamp."""
+        with closing(self._bag), suppress(OSError):  # every frame is there even if these do not fit
+            if self._last:
+                time_ns, recorded_ns = self._last
+                rest = self._transforms_until(recorded_ns + 10 * SECOND)
+                self._bag.write(*(record._replace(time_ns=record.time_ns + time_ns - recorded_ns) for record in rest))
+
+    def _time_of(self, image_ns: int, recorded_ns: int) -> int:
+        """The image's stamp, less any jump of its clock: a simulator that restarted, or NTP's first fix."""
+        if self._last:
+            expected_ns = self._last[0] + max(recorded_ns - self._last[1], 0)
+            if not self._last[0] - SECOND // 2 <= image_ns - self._jump_ns <= expected_ns + 60 * SECOND:
+                self._jump_ns = image_ns - expected_ns
+        return image_ns - self._jump_ns
+
+    def _transforms_until(self, recorded_ns: int) -> Iterator[Record]:
+        while self._transform and self._transform.time_ns <= recorded_ns:
+            yield self._transform
+            self._transform = next(self._transforms, None)
+
+
+def frame_files(folder: Path, suffix: str) -> list[Path]:
+    return sorted(folder.glob(f"{'[0-9]' * 10}.{suffix}"))
 
 
 class FileSink:
@@ -47,10 +77,8 @@ class FileSink:
 
     def __init__(self, folder: Path, suffix: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)
-        for earlier in folder.glob(f"{'[0-9]' * 10}.{suffix}"):  # left over, they would pass for this run's
-            earlier.unlink()
         self._folder, self._suffix, self._count = folder, suffix, 0
-        self._stamps = (folder / "timestamps.txt").open("w", buffering=1)
+        self._stamps = (folder / STAMPS).open("wb", buffering=0)
 
     def write(self, result: Result) -> None:
         path = self._folder / f"{self._count:010}.{self._suffix}"
@@ -58,7 +86,14 @@ class FileSink:
             pngs.write_depth(path, result.depth)
         else:
             _write_ply(path, outputs.points(result, thinning.all_pixels(result.depth), "xyzrgb"))
-        print(str(np.datetime64(stamp_ns(result.view.job.image), "ns")).replace("T", " "), file=self._stamps)
+        line = str(np.datetime64(stamp_ns(result.view.job.image), "ns")).replace("T", " ").encode() + b"\n"
+        try:
+            if self._stamps.write(line) < len(line):
+                raise OSError(f"no space left for {self._stamps.name}")
+        except OSError:  # a frame and its stamp stay or go together
+            self._stamps.truncate(self._count * len(line))
+            path.unlink()
+            raise
         self._count += 1
 
     def close(self) -> None:
@@ -78,24 +113,31 @@ def _write_ply(path: Path, points: np.ndarray) -> None:
 class VideoSink:
     """The image above its depth."""
 
-    def __init__(self, path: Path, rate_hz: float) -> None:
-        if path.suffix not in (".mp4", ".avi"):
-            raise ValueError(f"a video must end in .mp4 or .avi, which {path} does not")
+    def __init__(self, path: Path, suffix: str, rate_hz: float) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
-        self._path, self._rate_hz = path, rate_hz
+        self._path, self._rate_hz, self._count = path, rate_hz, 0
+        self._room, self._links = Room(path), ExitStack()
+        self._link = self._links.enter_context(plain_link(path, f"video{suffix}"))
         self._video: cv2.VideoWriter | None = None
 
     def write(self, result: Result) -> None:
+        self._room.require(2**18 + 3 * result.depth.size)  # FFmpeg's buffer, and a frame that hardly compresses
         if self._video is None:  # the first frame fixes the size and the colours
             height, width = result.depth.shape
             self._size, self._span = (width + width % 2, 2 * height), pictures.depth_span(result.view.sparse)
-            codec = cv2.VideoWriter.fourcc(*("mp4v" if self._path.suffix == ".mp4" else "MJPG"))
-            self._video = cv2.VideoWriter(str(self._path), codec, self._rate_hz, self._size)
+            codec = cv2.VideoWriter.fourcc(*CODECS[self._link.suffix])
+            self._path.touch()
+            self._video = cv2.VideoWriter(str(self._link), codec, self._rate_hz, self._size)
             if not self._video.isOpened():
                 raise ValueError(f"this OpenCV cannot write {self._path}; try .avi")
         picture = np.vstack([result.view.rgb, pictures.colourise(result.depth, self._span)])
         self._video.write(cv2.cvtColor(cv2.resize(picture, self._size), cv2.COLOR_RGB2BGR))
+        self._count += 1
 
     def close(self) -> None:
-        if self._video is not None:
-            self._video.release()
+        self._room.release()
+        with self._links:
+            if self._video is not None:
+                self._video.release()
+            if self._count and cv2.VideoCapture(str(self._link)).get(cv2.CAP_PROP_FRAME_COUNT) < self._count:
+                raise OSError(f"{self._path} is damaged: OpenCV failed to write it, and gives no reason")

@@ -1,5 +1,6 @@
 """A training run: checkpoints, curves, pictures, and several processes under torchrun."""
 
+import io
 import json
 import os
 import time
@@ -51,8 +52,10 @@ def train(
                 for name, value in values.items():
                     board.add_scalar(f"loss/{name}", value, step)
                 if due:
+                    state = io.BytesIO()  # torch would report a full disk as an obscure RuntimeError
+                    torch.save({"identity": identity, "step": step + 1, "learner": learner.state_dict()}, state)
                     with replacing(folder / "checkpoint.pt") as temporary:
-                        torch.save({"identity": identity, "step": step + 1, "learner": learner.state_dict()}, temporary)
+                        temporary.write_bytes(state.getbuffer())
                     board.add_image("image, pre-fill, depth, truth", _picture(learner, batch), step, dataformats="HWC")
                     saved_s = time.monotonic()
         if board:
