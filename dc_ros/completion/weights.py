@@ -1,23 +1,18 @@
-"""The weights file: safetensors, so loading runs no code, with its description in the header.
-
-Format 1: float16 tensors of the training-time model, and the header keys `dc_ros_format`,
-`architecture` and `recipe`, the last two as JSON.
-"""
+"""Building, saving and loading models. `weights_file` describes and checks the file."""
 
 import json
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors
 import safetensors.torch
 import torch
 from torch import nn
 
+from dc_ros.completion import weights_file
 from dc_ros.completion.network import GuidedNet
 from dc_ros.files import replacing
 
-FORMAT = "1"
 SHIPPED = Path(__file__).parent / "shipped"
 ARCHITECTURES: dict[str, dict[str, Any]] = {
     "base": {"family": "guided", "widths": [32, 64, 96, 128], "depths": [1, 1, 1, 2], "cells_per_radian": 400},
@@ -45,7 +40,7 @@ def save(weights: Weights, path: Path) -> None:
         for name, tensor in weights.model.state_dict().items()
     }
     header = {
-        "dc_ros_format": FORMAT,
+        "dc_ros_format": weights_file.FORMAT,
         "architecture": json.dumps(weights.architecture),
         "recipe": json.dumps(weights.recipe),
     }
@@ -59,21 +54,11 @@ def load(model: str | Path) -> Weights:
     if not path.is_file():
         raise ValueError(f"model '{model}' is no weights file, and not one of base, tiny and morphological")
     try:
-        with safetensors.safe_open(path, "pt") as file:
-            header = file.metadata() or {}
-        tensors = safetensors.torch.load_file(path)
-    except safetensors.SafetensorError as error:
-        raise ValueError(f"{path} is damaged or is not a dc_ros weights file: {error}") from error
-    if "dc_ros_format" not in header:
-        raise ValueError(f"{path} is not a dc_ros weights file: its header has no dc_ros_format")
-    if header["dc_ros_format"] != FORMAT:
-        raise ValueError(f"{path} has weights format {header['dc_ros_format']}, and this release reads {FORMAT}")
-    if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
-        raise ValueError(f"{path} holds weights that are not finite")
-    try:
-        architecture = json.loads(header["architecture"])
+        tensors, architecture, recipe = weights_file.read(path)
         network = build(architecture)
-        network.load_state_dict(tensors)
-        return Weights(network.eval(), architecture, json.loads(header["recipe"]))
-    except (KeyError, TypeError, RuntimeError) as error:
-        raise ValueError(f"{path} does not hold the architecture that its header names: {error}") from error
+        expected = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+        weights_file.check_shapes({name: tensor.shape for name, tensor in tensors.items()}, expected)
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be loaded: {error}") from error
+    network.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
+    return Weights(network.eval(), architecture, recipe)
