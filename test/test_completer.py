@@ -176,6 +176,67 @@ def test_foreign_damaged_and_future_weights_are_refused(tmp_path):
             DepthCompleter(path)
 
 
+TINY = weights.ARCHITECTURES["tiny"]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "cause"),
+    [
+        (TINY | {"widths": [32, 32, 48, 1000]}, r"encoder.3.0.conv.weight is \(64, 48, 3, 3\)"),
+        *[(TINY | {"widths": v}, "widths") for v in ([32, 32, 48, 8000], [32] * 99, [], "32", [32.0] * 4, [0] * 4)],
+        *[(TINY | {"depths": v}, "depths") for v in ([0, 1, 1, 10**9], [0, 1, 1], [-1, 1, 1, 1], None)],
+        *[(TINY | {"cells_per_radian": v}, "cells_per_radian") for v in (0, -1, "260", None, True, np.nan, 1e99)],
+        (TINY | {"colour": 1}, "colour"),
+        ({"family": "EDN", "widths": [8000]}, "widths"),
+        ({"family": ["EDN"]}, "family"),
+        ({}, "family"),
+        ([], "JSON object"),
+    ],
+)
+def test_nothing_is_built_from_a_header_that_is_wrong(architecture, cause, tmp_path, monkeypatch):
+    header = {"dc_ros_format": "1", "architecture": json.dumps(architecture), "recipe": "{}"}
+    safetensors.torch.save_file(
+        safetensors.torch.load_file(weights.SHIPPED / "tiny.safetensors"), tmp_path / "w", header
+    )
+    monkeypatch.setattr(weights, "build", lambda _: pytest.fail("it was built"))
+    with pytest.raises(ValueError, match=cause):
+        DepthCompleter(tmp_path / "w")
+
+
+def test_wrong_families_recipes_and_tensors_name_their_cause(tmp_path):
+    good = safetensors.torch.load_file(weights.SHIPPED / "tiny.safetensors")
+    variance = "decoder.0.norm.running_var"
+    for header, tensors, cause in (
+        ({"architecture": '{"family": "ResNet"}'}, {}, "no family 'ResNet'"),
+        ({"architecture": '{"family": "EDN"}'}, {}, "is absent"),
+        ({"architecture": "[" * 10**5}, {}, "architecture is not JSON"),
+        ({"recipe": "7"}, {}, "recipe"),
+        ({}, {variance: -good[variance]}, "negative variance"),
+        ({}, {"stem.bias": good["stem.bias"].bfloat16()}, "type BF16"),
+        ({}, {"spare": torch.ones(1)}, "should be absent"),
+    ):
+        header = {"dc_ros_format": "1", "architecture": json.dumps(TINY), "recipe": "{}"} | header
+        safetensors.torch.save_file(good | tensors, tmp_path / "w", header)
+        with pytest.raises(ValueError, match=cause):
+            DepthCompleter(tmp_path / "w")
+
+
+def test_a_weights_file_is_read_without_torch():
+    code = "import sys, dc_ros.completion.weights_file as w; w.read(sys.argv[1]); sys.exit('torch' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code, weights.SHIPPED / "base.safetensors"], check=True, timeout=60)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine where CUDA cannot run")
+def test_auto_takes_the_cpu_and_says_so_when_cuda_is_listed_but_cannot_run(frame, monkeypatch, caplog):
+    expected = DepthCompleter().complete(*frame).depth
+    assert "CUDA" not in caplog.text
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert np.array_equal(DepthCompleter().complete(*frame).depth, expected)
+    assert "CUDA is present but cannot run, so the CPU is used" in caplog.text
+    with pytest.raises(ValueError, match="'cuda', which cannot run"):
+        DepthCompleter(device="cuda")
+
+
 def test_the_nodes_path_imports_nothing_of_training():
     code = "import sys, dc_ros.stream.warm_up as w; w.Pipeline(w.Settings(), ''); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
