@@ -7,7 +7,7 @@ from support import STAMP, bags, xyz_cloud
 
 from dc_ros.stream import messages
 from dc_ros.stream.clouds import decode_points, decode_times
-from dc_ros.stream.images import decode_image
+from dc_ros.stream.images import Gain, decode_image
 from dc_ros.stream.messages import Message
 
 HEADER = messages.header(STAMP, "camera")
@@ -65,6 +65,61 @@ def test_yuv():
 def test_few_bits_in_a_wide_encoding_are_not_black(bits):
     pixels = np.array([[0, 2 ** (bits - 1), 2**bits - 1]], np.uint16)
     assert np.allclose(decode_image(raw(pixels, "mono16"))[0, :, 1], (0, 128, 255), atol=1)
+
+
+@pytest.mark.parametrize("padding", [0, 6])
+def test_nv24_has_a_colour_for_every_pixel(padding):
+    bars = {
+        (81, 90, 240): (255, 0, 0),
+        (145, 54, 34): (0, 255, 0),
+        (41, 240, 110): (0, 0, 255),
+        (16, 128, 128): (0,) * 3,
+    }
+    which = np.random.default_rng(0).integers(4, size=(5, 7))
+    yuv = np.pad(np.uint8(list(bars))[which], ((0, 0), (0, padding), (0, 0)))
+    message = raw(np.r_[yuv[..., 0].ravel(), yuv[..., 1:].ravel()].reshape(15, -1), "nv24", height=5)
+    message.width = 7
+    assert np.allclose(decode_image(message), np.array(list(bars.values()))[which], atol=2)
+
+
+@pytest.mark.parametrize("text", ["bayer_rggb8; png compressed mono8", "bayer_gbrg16; png compressed mono16"])
+def test_bayer_that_the_transport_made_grey_stays_grey(text):
+    assert np.array_equal(decode_image(compressed(mosaic("rggb"), text)), np.dstack([mosaic("rggb")] * 3))
+
+
+@pytest.mark.parametrize(("encoding", "channels"), [("mono16", 1), ("rgb16", 3), ("bgra16", 4), ("bayer_rggb16", 1)])
+def test_a_hot_pixel_a_lamp_or_alpha_leaves_the_gain_alone(encoding, channels):
+    pixels = np.full((60, 80, channels), 2048, np.uint16)
+    pixels[0, 0] = pixels[30:33, 40:43] = pixels[..., 3:] = 65535
+    decoded = decode_image(raw(pixels, encoding))
+    assert np.allclose(decoded[10, 10], 128, atol=1) and (decoded[31, 41] == 255).all()
+
+
+def test_the_gain_holds_while_a_scene_wavers_and_recovers_from_a_stray_frame():
+    gain = Gain()
+
+    def grey(level):
+        return decode_image(raw(np.full((6, 8), level, np.uint16), "mono16"), gain)[0, 0, 0]
+
+    assert [grey(level) for level in (1028, 1020, 1028, 1020)] == [64] * 4
+    assert [grey(level) for level in (65535, *[2048] * Gain.FRAMES)][-1] == 128
+
+
+@pytest.mark.parametrize("progressive", [0, 1])
+def test_a_cut_jpeg_is_refused_even_where_opencv_would_decode_it(progressive, monkeypatch):
+    noise = np.random.default_rng(0).integers(0, 255, (64, 64, 3), np.uint8)
+    whole = cv2.imencode(".jpg", noise, [cv2.IMWRITE_JPEG_PROGRESSIVE, progressive])[1].tobytes()
+    thumbnail = cv2.imencode(".jpg", noise[:8, :8])[1].tobytes()
+    whole = whole[:2] + b"\xff\xe5" + struct.pack(">H", len(thumbnail) + 2) + thumbnail + whole[2:]
+
+    def decode(data):
+        return decode_image(Message(messages.COMPRESSED, header=HEADER, format="jpeg", data=data))
+
+    assert np.array_equal(decode(whole + bytes(500)), decode(whole))  # USB cameras pad their buffers
+    monkeypatch.setattr(cv2, "imdecode", lambda *_: noise)  # as lenient as OpenCV 4.5
+    for cut in (whole[:-9], whole[:-2000], whole[:-2000] + bytes(2000)):
+        with pytest.raises(ValueError, match="truncated"):
+            decode(cut)
 
 
 def test_generic_encodings():

@@ -1,6 +1,7 @@
 """Image and CompressedImage messages as 8-bit RGB."""
 
 import io
+from collections import deque
 from typing import Any
 
 import cv2
@@ -34,17 +35,38 @@ ENCODINGS: dict[str, tuple[int, int, int | None]] = {
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), (1, 2, cv2.COLOR_YUV2RGB_YUY2)),
     "nv21": (1, 1, cv2.COLOR_YUV2RGB_NV21),
     "nv12": (1, 1, cv2.COLOR_YUV2RGB_NV12),
+    "nv24": (1, 1, None),
 }
+# BT.601 in video range, as OpenCV converts the other YUV encodings. The last column holds the offsets.
+_RGB_FROM_YUV = np.array([[1.164, 0, 1.596], [1.164, -0.391, -0.813], [1.164, 2.018, 0]])
+_RGB_FROM_YUV = np.c_[_RGB_FROM_YUV, _RGB_FROM_YUV @ (-16, -128, -128)]
 
 
-def decode_image(message: Any) -> np.ndarray:
+class Gain:
+    """Brings one camera's 16-bit images to 8 bits. 10- and 12-bit cameras fill only the low bits.
+
+    Hot pixels and lamps are clipped, and a dark spell keeps the gain of the frames before it, so it cannot flicker.
+    """
+
+    CLIPPED, FRAMES = 0.01, 300
+
+    def __init__(self) -> None:
+        self._bits: deque[int] = deque(maxlen=self.FRAMES)
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        pixels = pixels.astype(np.uint16, copy=False)
+        sample = np.atleast_3d(pixels)[::3, :, :3]  # alpha is full whatever the sensor
+        allowed = max(self.CLIPPED * sample.size, sample.shape[2])
+        self._bits.append(next((bits for bits in (10, 12, 14) if np.count_nonzero(sample >= 1 << bits) <= allowed), 16))
+        return cv2.convertScaleAbs(np.ascontiguousarray(pixels), alpha=255 / ((1 << max(self._bits)) - 1))
+
+
+def decode_image(message: Any, gain: Gain | None = None) -> np.ndarray:
+    """Give the same `gain` with each image of a camera."""
     try:
         pixels, conversion = _decompress(message) if hasattr(message, "format") else _unpack(message)
         if pixels.itemsize == 2:
-            # 10- and 12-bit cameras fill only the low bits.
-            brightest = int(pixels.max())
-            bits = next(bits for bits in (10, 12, 14, 16) if brightest < 1 << bits)
-            pixels = cv2.convertScaleAbs(pixels.astype(np.uint16), alpha=255 / ((1 << bits) - 1))
+            pixels = (gain or Gain())(pixels)
         return np.require(pixels if conversion is None else cv2.cvtColor(pixels, conversion), requirements=("C", "W"))
     except cv2.error as error:
         raise ValueError(f"the image's size does not suit its encoding ({error.err})") from error
@@ -56,7 +78,8 @@ def _unpack(message: Any) -> tuple[np.ndarray, int | None]:
     if encoding not in ENCODINGS:
         raise ValueError(f"image encoding '{encoding}' is not one of {', '.join(ENCODINGS)}")
     size, channels, conversion = ENCODINGS[encoding]
-    rows, row_bytes = height * 3 // 2 if encoding.startswith("nv") else height, width * channels * size
+    rows = {"nv12": height * 3 // 2, "nv21": height * 3 // 2, "nv24": height * 3}.get(encoding, height)
+    row_bytes = width * channels * size
     # Padding rounds a row up to an alignment. Room for a whole further channel is a wrong label.
     mislabelled = step - row_bytes >= max(width * size, 256) and step % width == 0
     if step < row_bytes or mislabelled or len(message.data) != rows * step:
@@ -64,6 +87,10 @@ def _unpack(message: Any) -> tuple[np.ndarray, int | None]:
             f"a {width}x{height} {encoding} image cannot have step {step} and {len(message.data)} bytes: "
             "it is truncated or mislabelled"
         )
+    if encoding == "nv24":  # a plane of Y, then one of U and V in turn, whose rows are twice as long
+        luma, chroma = np.split(np.frombuffer(message.data, np.uint8), [height * step])
+        yuv = cv2.merge([luma.reshape(height, step), chroma.reshape(height, step, 2)])
+        return cv2.transform(yuv[:, :width], _RGB_FROM_YUV), None
     dtype = f"{'>' if message.is_bigendian else '<'}u{size}"
     strides = (step, channels * size, size)
     return np.ndarray((rows, width, channels), dtype, memoryview(message.data), strides=strides), conversion
@@ -72,19 +99,24 @@ def _unpack(message: Any) -> tuple[np.ndarray, int | None]:
 def _decompress(message: Any) -> tuple[np.ndarray, int | None]:
     if "compressedDepth" in message.format:
         raise ValueError("the compressed image is a depth image, not a camera's")
+    data = bytes(message.data)
+    stream = io.BytesIO(data)
     try:
         # Pillow reads the size from the header alone, before any memory is spent.
-        check_image_size(*PIL.Image.open(io.BytesIO(message.data), formats=("JPEG", "PNG", "TIFF")).size)
+        check_image_size(*PIL.Image.open(stream, formats=("JPEG", "PNG", "TIFF")).size)
     except PIL.Image.DecompressionBombError as error:
         raise ValueError("the compressed image is past the limit of 8K (8192x4320)") from error
     except OSError as error:
         raise ValueError(f"the compressed image ('{message.format}') is not JPEG, PNG or TIFF") from error
-    pixels = cv2.imdecode(np.frombuffer(message.data, np.uint8), cv2.IMREAD_UNCHANGED)
+    # OpenCV up to 4.6 decodes half a JPEG without a word. Pillow stopped at the scan, past any thumbnail's end marker.
+    cut_short = data.startswith(b"\xff\xd8") and data.rfind(b"\xff\xd9", stream.tell()) < 0
+    pixels = None if cut_short else cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
         raise ValueError(f"the compressed image ('{message.format}') is truncated or damaged")
     original, _, stored = message.format.partition(";")
     if pixels.ndim == 2:
-        return pixels, _BAYER.get(original.removeprefix("bayer_")[:4], cv2.COLOR_GRAY2RGB)
+        mosaic = "" if "mono" in stored else original.removeprefix("bayer_")[:4]  # the transport may have made it grey
+        return pixels, _BAYER.get(mosaic, cv2.COLOR_GRAY2RGB)
     # The last word, not the first, gives the order in which channels went to the encoder.
     order = "rgb" if " rgb" in stored else "bgr"
     return pixels, _COLOUR[order + "a" * (pixels.shape[2] == 4)][1]

@@ -15,7 +15,7 @@ from dc_ros.stopwatch import Stopwatch
 from dc_ros.stream.camera import Camera, read_camera
 from dc_ros.stream.clouds import decode_points
 from dc_ros.stream.fault import FaultError
-from dc_ros.stream.images import decode_image
+from dc_ros.stream.images import Gain, decode_image
 from dc_ros.stream.intake import Job
 from dc_ros.stream.messages import stamp_ns
 from dc_ros.stream.settings import Settings
@@ -49,6 +49,7 @@ class Pipeline:
         self.settings, self._image_topic = settings, image_topic
         self.completer = DepthCompleter(settings.model, settings.device, settings.threads, precision)
         self.stopwatch = Stopwatch()
+        self._gain = Gain()
         self._camera: tuple[object, Camera] | None = None
 
     def __call__(self, job: Job) -> Result:
@@ -57,7 +58,7 @@ class Pipeline:
     def project(self, job: Job, settings: Settings | None = None) -> Projected:
         self.stopwatch.start()
         with _blamed("bad_image"):
-            rgb = decode_image(job.image)
+            rgb = decode_image(job.image, self._gain)
         with _blamed("bad_cloud"):
             points = decode_points(job.cloud)
         self.stopwatch.lap("decode")
