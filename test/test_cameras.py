@@ -4,13 +4,13 @@ import cv2
 import numpy as np
 import pytest
 import yaml
-from support import Recorded, serve, still
+from support import Recorded, points_in, serve, still
 
 from dc_ros.data.kitti_raw import KittiDrive
 from dc_ros.geometry.calibration import Calibration, flat
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_rotation_vector
 from dc_ros.stream import messages
-from dc_ros.stream.outputs import OUTPUTS
+from dc_ros.stream.outputs import OUTPUTS, invented_frames
 
 K = np.array([[400.0, 0, 322], [0, 405, 236], [0, 0, 1]])
 PINHOLE = Calibration.of((640, 480), K)
@@ -60,9 +60,85 @@ def test_binning_and_roi():
     assert miss(spot_at(pixel, (201, 151)), PINHOLE._replace(binning=(2, 2), roi=(200, 40, 402, 302))) < 0.6
 
 
-def test_a_stereo_rotation_is_undone():
+@pytest.mark.parametrize(
+    ("topic", "rectified"),
+    [
+        *[(name, True) for name in ("/image_undistorted", "/undistort/image", "/imageUndist", "/cam/dewarped")],
+        *[(name, True) for name in ("/image_rect_raw", "/canon_rect/image")],
+        *[(name, False) for name in ("/image_distorted", "/unrectified", "/non_rectified/image", "/rectangle/image")],
+    ],
+)
+def test_the_topics_name_tells_a_rectified_image(topic, rectified):
+    D = LENSES["plumb_bob"]
+    distorted = cv2.projectPoints(SPOT[None], np.zeros(3), np.zeros(3), K, np.array(D, float))[0].ravel()
+    assert miss(spot_at(pixel_of(SPOT) if rectified else distorted), PINHOLE._replace(D=D), topic) < 0.7
+
+
+FISHEYE = (0.17, -0.03, 0.004, -0.007)
+
+
+def through_fisheye():
+    return spot_at(cv2.fisheye.projectPoints(SPOT[None], np.zeros(3), np.zeros(3), K, np.array(FISHEYE))[0].ravel())
+
+
+def test_a_lens_that_can_mean_one_thing_is_served_and_any_other_refused():
+    for model, D in (("pinhole", (0,) * 5), ("none", ()), ("rational_polynomial", ()), ("Plumb Bob", (0,) * 6)):
+        assert miss(spot_at(pixel_of(SPOT)), PINHOLE._replace(model=model, D=D)) < 0.7
+    for model, D in (("equidistant", (*FISHEYE, 0)), ("fisheye", FISHEYE), ("Kannala-Brandt", (*FISHEYE, 0, 0, 0, 0))):
+        assert miss(through_fisheye(), PINHOLE._replace(model=model, D=D)) < 0.7
+    for model, D in (("equidistant", (*FISHEYE, 0.1)), ("pinhole", FISHEYE), ("", FISHEYE), ("omni", (0,) * 4)):
+        with pytest.raises(ValueError, match="distortion model"):
+            miss(through_fisheye(), PINHOLE._replace(model=model, D=D))
+
+
+def camera_yaml(folder, D=(0,) * 5, **more):
+    parts = {"camera_matrix": PINHOLE.K, "rectification_matrix": PINHOLE.R, "projection_matrix": PINHOLE.P}
+    content = {key: {"data": list(values)} for key, values in (parts | {"distortion_coefficients": D}).items()}
+    (folder / "ost.yaml").write_text(yaml.safe_dump(content | {"image_width": 640, "image_height": 480} | more))
+    return str(folder / "ost.yaml")
+
+
+def test_a_yaml_may_name_its_lens_in_camera_model(tmp_path):
+    for names in ({"camera_model": "fisheye"}, {"camera_model": "pinhole", "distortion_model": "equidistant"}):
+        assert miss(through_fisheye(), PINHOLE, camera_calibration=camera_yaml(tmp_path, FISHEYE, **names)) < 0.7
+    for names in ({}, {"camera_model": "omni"}, {"camera_model": "fisheye", "distortion_model": "plumb_bob"}):
+        with pytest.raises(ValueError, match=r"distortion.model"):
+            miss(through_fisheye(), PINHOLE, camera_calibration=camera_yaml(tmp_path, FISHEYE, **names))
+
+
+def test_a_yaml_may_hold_binning_and_roi(tmp_path):
+    image = spot_at((pixel_of(SPOT) - (200, 40) + 0.5) / (2, 1) - 0.5, (201, 302))
+    roi = {"x_offset": 200, "y_offset": 40, "width": 402, "height": 302, "do_rectify": False}
+    assert miss(image, PINHOLE, camera_calibration=camera_yaml(tmp_path, binning_x=2, binning_y=0, roi=roi)) < 0.6
+    for wrong, cause in (({"binning_x": 1.5}, "binning_x is 1.5"), ({"roi": {"width": 402}}, "x_offset")):
+        with pytest.raises(ValueError, match=cause):
+            miss(image, PINHOLE, camera_calibration=camera_yaml(tmp_path, **wrong))
+
+
+def test_extrinsics_belong_to_the_stereo_image_that_is_given():
     turn = from_rotation_vector((0.02, -0.03, 0.01))
-    assert miss(spot_at(pixel_of(apply(turn, SPOT))), PINHOLE._replace(R=flat(turn[:3, :3])), "/image_rect") < 0.7
+    left = PINHOLE._replace(R=flat(turn[:3, :3]))
+    assert miss(spot_at(pixel_of(SPOT)), left, "/image_rect") < 0.7
+    assert miss(spot_at(pixel_of(SPOT)), left, "/image_raw") < 0.7
+    right = left._replace(P=flat(np.c_[K, (-400 * 0.3, 0, 0)]))
+    raw_pixel = pixel_of(apply(turn.T, SPOT - (0.3, 0, 0)))
+    assert miss(spot_at(raw_pixel), right, "/image_raw", camera_baseline="projection") < 0.7
+
+
+def test_a_consumer_that_ignores_tx_puts_a_second_cameras_depth_in_its_place():
+    x, y = (grid.ravel() for grid in np.meshgrid(np.linspace(-3, 3, 200), np.linspace(-2, 2, 30)))
+    wall = apply(BODY_FROM_OPTICAL, np.c_[x, y, 5 + x / 2])  # slanted, so that a shift along x leaves it
+    right = PINHOLE._replace(P=flat(np.c_[K, (-400 * 0.3, 0, 0)]))
+    (result,) = serve(still(spot_at((9, 9)), right, wall, topic="/image_rect"), camera_baseline="projection")
+    depth, info, cloud = (OUTPUTS[name].make(result) for name in ("depth/image_rect", "depth/camera_info", "points"))
+    (edge,) = invented_frames(result).transforms
+    assert not info.p[3::4].any() and edge.header.frame_id == cloud.header.frame_id == "camera"
+    assert depth.header.frame_id == info.header.frame_id == edge.child_frame_id != "camera"
+    z = depth.data.view("<f4").reshape(480, 640)
+    v, u = np.nonzero(z > 0)
+    own = np.c_[(u - info.p[2]) / info.p[0], (v - info.p[6]) / info.p[5], np.ones(len(u))] * z[v, u, None]
+    for points in (apply(messages.matrix_of(edge.transform), own), points_in(cloud)):
+        assert np.median(np.abs(points[:, 2] - 5 - points[:, 0] / 2)) < 0.02
 
 
 def test_a_baseline_is_refused_until_a_setting_places_it():

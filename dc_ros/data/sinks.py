@@ -40,8 +40,8 @@ class BagSink:
             record._replace(time_ns=max(record.time_ns + time_ns - recorded_ns, earliest_ns))
             for record in self._transforms_until(recorded_ns)
         ]
-        if not self._last and job.mount.invented:
-            records.append(Record("/tf_static", time_ns, outputs.invented_frame(result)))
+        if not self._last and (frames := outputs.invented_frames(result)):
+            records.append(Record("/tf_static", time_ns, frames))
         records += [Record(f"/{NODE_NAME}/{name}", time_ns, outputs.OUTPUTS[name].make(result)) for name in self._names]
         self._bag.write(*records)
         self._last = time_ns, recorded_ns

@@ -1,12 +1,15 @@
 """Calibration files: a ROS camera_info YAML, and KITTI's text files."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
 
+from dc_ros.geometry.lens import model_named
 from dc_ros.geometry.rigid import rigid
+
+_ROI = ("x_offset", "y_offset", "width", "height")
 
 
 class Calibration(NamedTuple):
@@ -44,12 +47,31 @@ def read_camera_yaml(path: Path) -> Calibration:
         )
         if (len(K), len(R), len(P)) != (9, 9, 12):
             raise ValueError(f"its matrices have {len(K)}, {len(R)} and {len(P)} numbers, not 9, 9 and 12")
-        width, height = (int(float(content[key])) for key in ("image_width", "image_height"))
-        return Calibration(width, height, content.get("distortion_model", "plumb_bob"), D, K, R, P)
+        width, height = (_whole(key, content[key]) for key in ("image_width", "image_height"))
+        across, down = (max(_whole(key, content.get(key, "1")), 1) for key in ("binning_x", "binning_y"))
+        roi = content.get("roi") or dict.fromkeys(_ROI, "0")
+        left, top, columns, rows = (_whole(f"roi's {key}", roi[key]) for key in _ROI)
+        return Calibration(width, height, _model(content), D, K, R, P, (across, down), (left, top, columns, rows))
     except KeyError as error:
         raise ValueError(f"{path} is not a camera_info YAML file: it has no {error}") from error
     except (yaml.YAMLError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a camera_info YAML file: {error}") from error
+
+
+def _whole(key: str, text: str) -> int:
+    if float(text) < 0 or not float(text).is_integer():
+        raise ValueError(f"{key} is {text}; it must be a whole number, 0 or more")
+    return int(float(text))
+
+
+def _model(content: dict[str, Any]) -> str:
+    """Some calibrators name the lens in `camera_model`, beside `distortion_model` or in its place."""
+    camera, distortion = (model_named(str(content.get(key, ""))) for key in ("camera_model", "distortion_model"))
+    if not distortion:
+        return "plumb_bob" if camera == "pinhole" and len(content["distortion_coefficients"]["data"]) != 4 else camera
+    if camera in ("equidistant", "omni", "mei", "ds", "eucm") and camera != distortion:
+        raise ValueError(f"camera_model {content['camera_model']} does not go with distortion_model {distortion}")
+    return distortion
 
 
 class KittiCalibration:

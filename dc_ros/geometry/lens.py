@@ -7,7 +7,17 @@ import numpy as np
 
 from dc_ros.geometry.projection import resized_intrinsics, unproject
 
-COEFFICIENTS = {"plumb_bob": (0, 4, 5, 8), "rational_polynomial": (5, 8, 12, 14), "equidistant": (0, 4)}
+COEFFICIENTS = {"plumb_bob": (0, 4, 5, 8, 12, 14), "rational_polynomial": (0, 4, 5, 8, 12, 14), "equidistant": (0, 4)}
+_OTHER_NAMES = {
+    **dict.fromkeys(("radtan", "radial_tangential", "brown_conrady", "pinhole_radtan"), "plumb_bob"),
+    **dict.fromkeys(("fisheye", "equi", "kannala_brandt", "kannala_brandt4", "kb4", "pinhole_equi"), "equidistant"),
+}
+
+
+def model_named(name: str) -> str:
+    """ROS's name for a distortion model, where other tools have another."""
+    name = "_".join(name.lower().replace("-", " ").split())
+    return _OTHER_NAMES.get(name, name)
 
 
 @dataclass(frozen=True)
@@ -21,6 +31,19 @@ class Lens:
             raise ValueError(f"distortion model '{self.model}' is not one of {', '.join(COEFFICIENTS)}")
         if len(self.D) not in COEFFICIENTS[self.model]:
             raise ValueError(f"distortion model {self.model} does not take {len(self.D)} coefficients")
+
+    @staticmethod
+    def described(K: np.ndarray, name: str, D: tuple[float, ...]) -> "Lens":
+        """From a model's name and coefficients as drivers write them, where those can mean only one lens."""
+        model = model_named(name)
+        if model in ("", "none", "pinhole") and not any(D):
+            return Lens(K)
+        if not model and len(D) == 4:
+            raise ValueError("no distortion model is named, and 4 coefficients may be plumb_bob or equidistant")
+        model = model or "plumb_bob"
+        # Drivers pad D with zeros to a fixed length.
+        fitting = [count for count in COEFFICIENTS.get(model, ()) if count <= len(D) and not any(D[count:])]
+        return Lens(K, model, D[: min(fitting, default=len(D))])
 
     @property
     def distorts(self) -> bool:

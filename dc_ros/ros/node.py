@@ -19,7 +19,7 @@ from dc_ros.stream import messages
 from dc_ros.stream.fault import FaultError
 from dc_ros.stream.health import OK, Health, Served
 from dc_ros.stream.intake import Intake, Job
-from dc_ros.stream.outputs import OUTPUTS, invented_frame
+from dc_ros.stream.outputs import OUTPUTS, invented_frames
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import NODE_NAME, Settings
 from dc_ros.stream.warm_up import warm_up
@@ -125,9 +125,9 @@ class CompletionNode(Node):
 
     def _serve(self, job: Job) -> None:
         result = self._pipeline(job)
-        if job.mount.invented and self._own_frame is None:
+        if self._own_frame is None and (frames := invented_frames(result)):
             self._own_frame = self.create_publisher(ros_type(messages.TF), "/tf_static", LATCHED)
-            self._own_frame.publish(to_ros(invented_frame(result)))
+            self._own_frame.publish(to_ros(frames))
         for name, publisher in self._outputs.items():
             if publisher.get_subscription_count():
                 publisher.publish(to_ros(OUTPUTS[name].make(result)))

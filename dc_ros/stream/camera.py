@@ -1,5 +1,6 @@
 """Reading a CameraInfo: right by default or refused, never guessed."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,14 @@ from dc_ros.geometry.projection import cropped_intrinsics, resized_intrinsics
 from dc_ros.stream.fault import FaultError
 from dc_ros.stream.settings import Settings
 
+_RECTIFIED = re.compile("rect|undist|dewarp")
+# A name may deny it, or hold the letters by chance, as /direction_cam does.
+_NOT_RECTIFIED = re.compile("(un|non|not)_?(rect|undist|dewarp)|direct|correct|rectang")
+
 
 class Camera(NamedTuple):
     rectify: Rectifier
-    shift: np.ndarray  # added to a point in the outputs' frame, gives it in this camera's; zero but for stereo
+    shift: np.ndarray  # added to a point in the clouds' frame, gives it in this camera's; zero but for stereo
     kitti: bool
     description: str
 
@@ -46,14 +51,12 @@ def read_camera(
             "or to projection if it is that of the pair's first camera",
         )
     R = R if np.allclose(R @ R.T, np.eye(3), atol=1e-3) else np.eye(3)  # often left as zeros
-    # The outputs must lie in the image's frame, so a stereo rotation that leads out of it is undone or never made.
-    if rectified:
-        rotation = R.T if baseline == "auto" else np.eye(3)
-    else:
-        rotation = R if baseline == "projection" else np.eye(3)
+    # Extrinsics belong to the image that is given: to the rectified frame with a rectified image, since
+    # image_geometry projects with P alone. Only a baseline in P leads a raw image into the rectified frame.
+    rotation = R if baseline == "projection" and not rectified else np.eye(3)
     pinhole = _as_delivered(P[:, :3], info)
     try:
-        lens = Lens(pinhole) if rectified else Lens(_as_delivered(K, info), info.model or "plumb_bob", info.D)
+        lens = Lens(pinhole) if rectified else Lens.described(_as_delivered(K, info), info.model, info.D)
     except ValueError as error:
         raise FaultError("lens", f"{error}. Correct the CameraInfo, or use the rectified image") from error
     rectify = Rectifier(lens, size, pinhole, rotation, settings.camera_scale)
@@ -82,7 +85,8 @@ def _check_size(info: Calibration, size: tuple[int, int]) -> None:
         raise FaultError(
             "camera_size",
             f"the image is {size[0]}x{size[1]}, but CameraInfo describes {expected[0]}x{expected[1]}. "
-            "A crop and a resize look alike, so give the CameraInfo its binning or ROI, or calibrate at this size",
+            "A crop and a resize look alike, so give the CameraInfo or its YAML file binning_x and binning_y, "
+            "or a roi, or calibrate at this size",
         )
 
 
@@ -93,10 +97,13 @@ def _is_rectified(topic: str, settings: Settings, kitti: bool, has_K: bool) -> t
         return settings.camera_image == "rectified", "camera.image says so"
     if kitti:
         return True, "the calibration is KITTI's"
-    # The camera's namespace may hold the letters by chance, as in /direction_cam.
-    words = topic.lower().replace("/", "_").split("_")
-    named = any("rect" in word and not any(part in word for part in ("unrect", "direct", "correct")) for word in words)
-    return named, f"{topic} is {'' if named else 'not '}named *rect*"
+    named = any(_RECTIFIED.search(word) and not _NOT_RECTIFIED.search(word) for word in _words(topic))
+    return named, f"{topic} is {'' if named else 'not '}named *rect*, *undist* or *dewarp*"
+
+
+def _words(topic: str) -> list[str]:
+    """A negation stays with the word that follows it."""
+    return re.findall(r"(?:(?:un|non|not)_)?[^/_]+", topic.lower())
 
 
 def _as_delivered(K: np.ndarray, info: Calibration) -> np.ndarray:

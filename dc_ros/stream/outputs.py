@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.geometry.calibration import Calibration, flat
-from dc_ros.geometry.rigid import invert
+from dc_ros.geometry.calibration import Calibration
+from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.stream import messages, pictures, thinning
 from dc_ros.stream.messages import Message, frame_name, stamp_ns
 from dc_ros.stream.pipeline import Result
@@ -18,8 +18,19 @@ LAYOUTS = {
 }
 
 
+def _image_frame(result: Result) -> str:
+    """Consumers ignore a baseline in P, so a second camera's images get a frame at its own centre."""
+    frame = result.view.job.mount.frame
+    return f"{frame}_second_optical" if result.view.camera.shift.any() else frame
+
+
 def _header(result: Result) -> Message:
-    return messages.header(stamp_ns(result.view.job.image), result.view.job.mount.frame)
+    return messages.header(stamp_ns(result.view.job.image), _image_frame(result))
+
+
+def _cloud(result: Result, pixels: np.ndarray) -> Message:
+    header = messages.header(stamp_ns(result.view.job.image), result.view.job.mount.frame)
+    return messages.cloud(header, points(result, pixels, result.settings.points_layout))
 
 
 def _depth(result: Result) -> Message:
@@ -30,9 +41,7 @@ def _depth(result: Result) -> Message:
 
 
 def _info(result: Result) -> Message:
-    camera, K = result.view.camera, result.view.K
-    calibration = Calibration.of(camera.rectify.size, K)._replace(P=flat(np.c_[K, K @ camera.shift]))
-    return messages.camera_info(_header(result), calibration)
+    return messages.camera_info(_header(result), Calibration.of(result.view.camera.rectify.size, result.view.K))
 
 
 def points(result: Result, pixels: np.ndarray, layout: str) -> np.ndarray:
@@ -42,15 +51,13 @@ def points(result: Result, pixels: np.ndarray, layout: str) -> np.ndarray:
 
 
 def _points(result: Result) -> Message:
-    return messages.cloud(
-        _header(result), points(result, thinning.all_pixels(result.depth), result.settings.points_layout)
-    )
+    return _cloud(result, thinning.all_pixels(result.depth))
 
 
 def _obstacles(result: Result) -> Message:
     settings = result.settings
     pixels = thinning.thinned_pixels(result.depth, result.view.K, settings.obstacles_voxel, settings.obstacles_range)
-    return messages.cloud(_header(result), points(result, pixels, settings.points_layout))
+    return _cloud(result, pixels)
 
 
 def _sigma(result: Result) -> Message:
@@ -89,8 +96,11 @@ OUTPUTS = {
 }
 
 
-def invented_frame(result: Result) -> Message:
-    """The static transform to an optical frame that the rig does not have."""
-    job = result.view.job
-    edge = frame_name(job.cloud.header.frame_id), job.mount.frame, invert(job.mount.camera_from_lidar)
-    return messages.transforms(stamp_ns(job.image), [edge])
+def invented_frames(result: Result) -> Message | None:
+    """The static transforms to the optical frames that the outputs need and the rig does not have."""
+    job, shift, edges = result.view.job, result.view.camera.shift, []
+    if job.mount.invented:
+        edges.append((frame_name(job.cloud.header.frame_id), job.mount.frame, invert(job.mount.camera_from_lidar)))
+    if shift.any():
+        edges.append((job.mount.frame, _image_frame(result), rigid(np.eye(3), -shift)))
+    return messages.transforms(stamp_ns(job.image), edges) if edges else None

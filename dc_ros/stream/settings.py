@@ -59,7 +59,7 @@ def _setting(*args: Any, **options: Any) -> Any:
 @dataclass(frozen=True)
 class Settings:
     model: str = _setting("model", "base", "base, tiny, morphological, or the path of a weights file.")
-    device: str = _setting("device", "auto", "cpu, cuda, cuda:N, or auto for CUDA where there is one.")
+    device: str = _setting("device", "auto", "cpu, cuda, cuda:N, or auto for CUDA where it runs.")
     threads: int = _setting("threads", 2, "CPU threads for completion.", (1, 64))
     image_transport: str = _setting(
         "image_transport", "raw", "compressed reads image/compressed instead of image.", choices=("raw", "compressed")
@@ -67,7 +67,7 @@ class Settings:
     camera_image: str = _setting(
         "camera.image",
         "auto",
-        "Whether the image is raw or rectified. auto: rectified if its topic is named *rect* or it is KITTI's.",
+        "Whether the image is raw or rectified. auto: rectified if its topic is named so, or it is KITTI's.",
         choices=("auto", "raw", "rectified"),
     )
     camera_baseline: str = _setting(
