@@ -186,6 +186,22 @@ def test_a_rig_without_an_optical_frame_is_given_one(street, tmp_path):
     assert np.allclose(invert(messages.matrix_of(edge.transform))[:3, 3], (0, -0.2, -0.25))
 
 
+def test_a_second_cameras_depth_is_given_a_frame_at_its_centre(street, tmp_path):
+    from dc_ros.ros.subscriptions import LATCHED
+
+    def baseline(info):
+        info.p[3] = -0.3 * info.p[0]
+
+    parameters = {"camera.baseline": "projection", "lidar.extrinsics": "0 -0.2 -0.25 0.5 -0.5 0.5 0.5"}
+    with running(tmp_path, **parameters) as peer:
+        infos, static = peer.listen("depth/camera_info"), []
+        peer.node.create_subscription(dds.ros_type(messages.TF), "/tf_static", static.append, LATCHED)
+        peer.play(street.without("/tf_static").edited("/camera_info", baseline))
+        (edge,) = until(lambda: infos and static)[0].transforms
+    assert (edge.header.frame_id, edge.child_frame_id) == ("camera_optical", infos[0].header.frame_id)
+    assert infos[0].p[3] == 0 and np.allclose(messages.matrix_of(edge.transform)[:3, 3], (0.3, 0, 0))
+
+
 @pytest.mark.parametrize(("name", "value", "cause"), [("threads", 0, "from 1 to 64"), ("model", "a: #b", "'a: #b'")])
 def test_a_bad_parameter_stops_start_up(name, value, cause):
     with dds.node_process({}, {name: value}, stderr=subprocess.PIPE, text=True) as process:
