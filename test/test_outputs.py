@@ -15,7 +15,7 @@ import pytest
 from support import STAMP, Recorded, bags, shifted
 
 from dc_ros.cli import main
-from dc_ros.completion.weights import SHIPPED
+from dc_ros.completion import weights
 from dc_ros.data import pngs
 from dc_ros.stream.messages import stamp_ns
 from dc_ros.stream.pipeline import Pipeline
@@ -104,7 +104,7 @@ def test_force_spares_what_the_command_did_not_write(bag, short):
 
 def test_models_and_pictures_that_are_read_are_not_written(bag, caplog):
     for name in ("mine.safetensors", "model.png"):
-        shutil.copyfile(SHIPPED / "tiny.safetensors", name)
+        shutil.copyfile(weights.SHIPPED / "tiny.safetensors", name)
     pngs.write_rgb(Path("data/image/a.png"), np.zeros((64, 64, 3), np.uint8))
     pngs.write_depth(Path("data/depth/a.png"), np.full((64, 64), 9))
     Path("data/intrinsics.txt").write_text("60 0 32 0 60 32 0 0 1")
@@ -132,6 +132,13 @@ def test_any_path_is_written_replaced_and_read(kind, short):
             assert main(words(source, output, kind)) == 0
         assert frames_in(Path(output + FORMATS[kind]), kind) == short.topics["/image"].messages
     assert not list(Path().rglob("*partial*"))
+
+
+def test_weights_are_written_and_read_at_any_path():
+    pytest.importorskip("tensorboard")
+    path = "~a %d?#\udcff/w\udcff"
+    assert main(["train", "--model", "tiny", "--steps", "1", "--batch", "1", "-o", path]) == 0
+    assert weights.load(path).recipe["steps"] == 1 and list(Path(path + ".run").glob("events.*"))
 
 
 def test_a_recorders_odd_file_name_reads(bag):
@@ -185,16 +192,17 @@ def test_a_file_that_cannot_grow_is_closed_in_time(kind, size, street, caplog):
     assert 0 < frames_in(Path("out" + FORMATS[kind]), kind) == int(re.search(r"wrote (\d+) of", caplog.text)[1]) < 10
 
 
-def test_a_full_disk_keeps_the_finished_frames(street):
-    mount = "mount -t tmpfs -o size=9m none disk"
+@pytest.mark.parametrize(("kind", "size"), [("bag", "9m"), ("mcap", "9m"), ("png", "200k")])
+def test_a_full_disk_keeps_the_finished_frames(kind, size, street):
+    mount = f"mount -t tmpfs -o size={size} none disk"
     Path("disk").mkdir()
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", *mount.split()]).returncode:
         pytest.skip("needs a mount namespace")
-    command = [sys.executable, "-m", "dc_ros", *words(street.save(Path("bag")), "disk/out")]
+    command = [sys.executable, "-m", "dc_ros", *words(street.save(Path("bag")), "disk/out", kind)]
     script = f'{mount}; "$@"; status=$?; cp -r disk/out .; exit $status'
     done = subprocess.run(["unshare", "-rm", "sh", "-c", script, "sh", *command], capture_output=True, text=True)
     assert done.returncode == 1 and "No space left" in done.stderr and "Traceback" not in done.stderr
-    assert 0 < frames_in(Path("out"), "bag") == int(re.search(r"wrote (\d+) of", done.stderr)[1])
+    assert 0 < frames_in(Path("out"), kind) == int(re.search(r"wrote (\d+) of", done.stderr)[1])
 
 
 @pytest.mark.parametrize("suffix", ["db3", "mcap"])

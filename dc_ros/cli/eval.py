@@ -63,7 +63,7 @@ def run(options: Namespace) -> None:
     )
     models = options.models or [settings.model]
     _check_outputs(options, Inputs.of(options, settings, options.source, *models))
-    stems = [Path(model).name.removesuffix(".safetensors") for model in models]
+    stems = [Path(model).name.removesuffix(".safetensors").encode(errors="replace").decode() for model in models]
     names = stems if len(set(stems)) == len(stems) else [f"{index + 1}-{stem}" for index, stem in enumerate(stems)]
     completers = {
         name: DepthCompleter(model, settings.device, settings.threads)

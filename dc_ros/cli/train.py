@@ -1,6 +1,5 @@
 """dc-ros train"""
 
-import logging
 import os
 from argparse import ArgumentParser, Namespace
 from functools import partial
@@ -65,11 +64,7 @@ def run(options: Namespace) -> None:
     spare = (os.cpu_count() or 2) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
     workers = (spare if device.type == "cuda" else 0) if options.workers is None else options.workers
     architecture = {"family": options.family} if options.family else ARCHITECTURES[options.model]
-    try:
-        training.train(architecture, chosen, _source(chosen), output, device, workers)
-    except (KeyboardInterrupt, OSError):
-        logging.warning(f"stopped early: the same command resumes from any checkpoint in {training.run_folder(output)}")
-        raise
+    training.train(architecture, chosen, _source(chosen), output, device, workers)
     print(f"wrote {output}; curves: tensorboard --logdir {training.run_folder(output)}")
 
 

@@ -11,7 +11,7 @@ from torch import nn
 
 from dc_ros.completion import weights_file
 from dc_ros.completion.network import GuidedNet
-from dc_ros.files import replacing
+from dc_ros.files import replacing, user_path
 
 SHIPPED = Path(__file__).parent / "shipped"
 ARCHITECTURES: dict[str, dict[str, Any]] = {
@@ -50,7 +50,7 @@ def save(weights: Weights, path: Path) -> None:
 
 def load(model: str | Path) -> Weights:
     """A shipped model by name, or a file."""
-    path = SHIPPED / f"{model}.safetensors" if model in ARCHITECTURES else Path(model).expanduser()
+    path = SHIPPED / f"{model}.safetensors" if model in ARCHITECTURES else user_path(str(model))
     if not path.is_file():
         raise ValueError(f"model '{model}' is no weights file, and not one of base, tiny and morphological")
     try:

@@ -2,10 +2,11 @@
 
 import io
 import json
+import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
 from dc_ros.completion import weights
-from dc_ros.files import replacing
+from dc_ros.files import plain_link, replacing
 from dc_ros.learning.learner import Learner
 from dc_ros.learning.pool import Source, batches
 from dc_ros.learning.recipe import Recipe
@@ -33,11 +34,18 @@ def train(
 ) -> None:
     """Writes the weights to `output`. Curves and the checkpoint go in a folder of its name, and resume from it."""
     folder, identity = run_folder(output), json.dumps([architecture, asdict(recipe)])
-    with _process_group(device) as (rank, device):
+    with _process_group(device) as (rank, device), ExitStack() as stack:
         torch.manual_seed(recipe.seed)
         learner = Learner(weights.build(architecture), recipe, device)
         first = _resume(learner, folder / "checkpoint.pt", identity, rank)
-        board, saved_s = SummaryWriter(str(folder), purge_step=first) if rank == 0 else None, time.monotonic()
+        board = stack.enter_context(_board(folder, first)) if rank == 0 else None
+        saved_s, saved = time.monotonic(), first
+
+        @stack.push
+        def say_what_is_kept(error: type[BaseException] | None, *_: object) -> None:
+            if error and board:
+                logging.warning(f"stopped early: {saved} of {recipe.steps} steps are kept in {folder}, to resume from")
+
         stream = batches(source, recipe, first, device, workers, rank)
         with tqdm(stream, "training", recipe.steps, initial=first, disable=rank > 0, unit="step", mininterval=1) as bar:
             for step, batch in enumerate(bar, first):
@@ -57,14 +65,20 @@ def train(
                     with replacing(folder / "checkpoint.pt") as temporary:
                         temporary.write_bytes(state.getbuffer())
                     board.add_image("image, pre-fill, depth, truth", _picture(learner, batch), step, dataformats="HWC")
-                    saved_s = time.monotonic()
+                    saved_s, saved = time.monotonic(), step + 1
         if board:
-            board.close()
             weights.save(weights.Weights(learner.model, architecture, asdict(recipe)), output)
 
 
 def run_folder(output: Path) -> Path:
     return output.with_suffix(".run")
+
+
+@contextmanager
+def _board(folder: Path, first: int) -> Iterator[SummaryWriter]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with plain_link(folder) as link, SummaryWriter(str(link), purge_step=first) as board:
+        yield board
 
 
 @contextmanager
