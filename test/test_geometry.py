@@ -73,12 +73,48 @@ def test_tree_chains_interpolates_and_never_extrapolates():
 def test_a_jump_back_forgets_poses_and_keeps_mounts():
     tree = TransformTree()
     tree.add("base", "lidar", rigid.from_euler((1, 0, 0)))
-    for stamp in (5 * 10**9, 6 * 10**9, 10**9):
+    for stamp in (5 * 10**9, 6 * 10**9, 10**9, 11 * 10**8):
         tree.add("odom", "base", np.eye(4), stamp)
     assert tree.lookup("odom", "lidar", 10**9)[0, 3] == tree.lookup("odom", "lidar", 6 * 10**9)[0, 3] == 1
     tree.add("odom", "base", np.eye(4), 2 * 10**9)
     with pytest.raises(NotCoveredError):
         tree.lookup("odom", "lidar", 5 * 10**9)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_one_stray_sample_neither_discards_nor_bends_the_history(seed):
+    rng, tree, start = np.random.default_rng(seed), TransformTree(), 100 * 10**9
+    when, stray_ns = rng.integers(20, 50), int(rng.choice([1, start - 3 * 10**9, start + 10**7, start + 10**11]))
+    for step in range(50):
+        tree.add("odom", "base", rigid.from_euler((step**2 / 1000, 0, 0)), start + step * 2 * 10**7)
+        if step == when:
+            tree.add("odom", "base", rigid.from_euler((50, 0, 0)), stray_ns)
+            with pytest.raises(ValueError, match="no stamp"):
+                tree.add("odom", "base", np.eye(4), 0)
+        for back in (0.5, 7.5) if step > 7 else ():
+            pose = tree.lookup("odom", "base", start + int((step - back) * 2 * 10**7))
+            assert pose[0, 3] == pytest.approx((step - back) ** 2 / 1000, abs=1e-3)
+
+
+@pytest.mark.parametrize("rate_hz", [10, 50, 200])
+def test_a_jump_is_told_from_hard_driving_with_jittered_stamps(rate_hz):
+    rng = np.random.default_rng(rate_hz)
+    for jump in (np.eye(4), rigid.from_euler((0, 0.7, 0)), rigid.from_euler((0, 0, 0), yaw=np.pi)):
+        tree = TransformTree()
+        for t in np.arange(1, 3, 1 / rate_hz):
+            pose = rigid.from_euler((4 * t**2 + rng.normal(0, 0.003), 0, 0), yaw=np.sin(2 * t))
+            tree.add("odom", "base", pose @ jump if t > 2.001 else pose, int((t + rng.normal(0, 0.001)) * 1e9))
+        found = tree.jump_within("odom", "base", 11 * 10**8, 28 * 10**8)
+        assert found is None if np.array_equal(jump, np.eye(4)) else abs(found - 2e9) < 5e6
+
+
+def test_moving_frames_that_fall_silent_are_forgotten():
+    tree = TransformTree()
+    tree.add("base", "lidar", np.eye(4))
+    for second in range(1, 100):
+        tree.add("lidar", f"track{second}", np.eye(4), second * 10**9, second)
+        tree.forget_silent(second)
+    assert tree.ancestors("track80") == ["track80"] and tree.ancestors("track95") == ["track95", "lidar", "base"]
 
 
 def test_a_cycle_in_tf_does_not_hang():

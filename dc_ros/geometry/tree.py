@@ -1,15 +1,13 @@
 """A transform tree with tf2's rules: one parent a frame, static or interpolated edges, no extrapolation."""
 
-import bisect
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from dc_ros.geometry.rigid import interpolate, invert
+from dc_ros.geometry.history import History
+from dc_ros.geometry.rigid import invert
 
-HISTORY_NS = 10 * 10**9
-MOST_SAMPLES = 10_000
-JUMP_NS = 300_000_000  # a stamp this far back is a bag that looped or sought, not a late message
+FORGET_S = 10.0  # a moving frame that is not heard for this long is gone
 
 
 class NotConnectedError(LookupError):
@@ -27,35 +25,42 @@ class NotCoveredError(LookupError):
 @dataclass
 class _Edge:
     parent: str
-    static: bool
-    stamps_ns: list[int] = field(default_factory=list)
-    parent_from_child: list[np.ndarray] = field(default_factory=list)
-    before_jump: "_Edge | None" = None  # kept a moment, for the last frames from before the jump
+    parent_from_child: np.ndarray | History
+    heard_s: float = 0.0
 
 
 class TransformTree:
+    """Times in seconds are those of arrival, on any steady clock."""
+
     def __init__(self) -> None:
         self._edges: dict[str, _Edge] = {}
+        self._swept_s = 0.0
 
-    def add(self, parent: str, child: str, parent_from_child: np.ndarray, stamp_ns: int | None = None) -> None:
+    def add(
+        self, parent: str, child: str, parent_from_child: np.ndarray, stamp_ns: int | None = None, now_s: float = 0.0
+    ) -> None:
         """Without a stamp the edge is static."""
         if not parent or not child or parent == child:
             raise ValueError(f"a transform from '{parent}' to '{child}' joins no two frames")
         edge = self._edges.get(child)
         if stamp_ns is None:
-            self._edges[child] = _Edge(parent, True, [0], [parent_from_child])
-            return
-        if edge is None or edge.static or edge.parent != parent:
-            edge = self._edges[child] = _Edge(parent, False)
-        elif stamp_ns < edge.stamps_ns[-1] - JUMP_NS:
-            edge = self._edges[child] = _Edge(parent, False, before_jump=replace(edge, before_jump=None))
-        elif stamp_ns > edge.stamps_ns[0] + JUMP_NS:
-            edge.before_jump = None
-        place = bisect.bisect(edge.stamps_ns, stamp_ns)
-        edge.stamps_ns.insert(place, stamp_ns)
-        edge.parent_from_child.insert(place, parent_from_child)
-        stale = max(bisect.bisect(edge.stamps_ns, stamp_ns - HISTORY_NS) - 1, len(edge.stamps_ns) - MOST_SAMPLES, 0)
-        del edge.stamps_ns[:stale], edge.parent_from_child[:stale]
+            self._edges[child] = _Edge(parent, parent_from_child)
+        elif stamp_ns <= 0:
+            raise ValueError("it has no stamp. Stamp it, or publish it on /tf_static if it is fixed")
+        elif edge and edge.parent == parent and isinstance(edge.parent_from_child, History):
+            edge.parent_from_child.add(stamp_ns, parent_from_child)
+            edge.heard_s = now_s
+        else:
+            self._edges[child] = _Edge(parent, History(stamp_ns, parent_from_child), now_s)
+
+    def forget_silent(self, now_s: float) -> None:
+        if abs(now_s - self._swept_s) > 1:
+            self._swept_s = now_s
+            self._edges = {
+                child: edge
+                for child, edge in self._edges.items()
+                if not isinstance(edge.parent_from_child, History) or now_s - edge.heard_s < FORGET_S
+            }
 
     def ancestors(self, frame: str) -> list[str]:
         """From the frame itself up to its root."""
@@ -63,6 +68,14 @@ class TransformTree:
         while line[-1] in self._edges and self._edges[line[-1]].parent not in line:
             line.append(self._edges[line[-1]].parent)
         return line
+
+    def fixed_children(self, frame: str) -> dict[str, np.ndarray]:
+        """frame_from_child of each static edge below the frame."""
+        return {
+            child: edge.parent_from_child
+            for child, edge in self._edges.items()
+            if edge.parent == frame and not isinstance(edge.parent_from_child, History)
+        }
 
     def chain(self, target: str, source: str) -> tuple[list[str], list[str]]:
         """Each frame's line up to and including their first common ancestor."""
@@ -84,21 +97,27 @@ class TransformTree:
             common_from.append(transform)
         return invert(common_from[0]) @ common_from[1]
 
+    def jump_within(self, target: str, source: str, first_ns: int, last_ns: int) -> int | None:
+        """The last stamp before an edge between the frames jumps in that span, as odometry does when it is reset."""
+        jumps = (history.run_for(last_ns).jump_within(first_ns, last_ns) for history, _ in self._moving(target, source))
+        return min((stamp_ns for stamp_ns in jumps if stamp_ns is not None), default=None)
+
+    def clock_ns(self, target: str, source: str, now_s: float) -> int | None:
+        """The present, as the stamps of the moving edges between the frames have it."""
+        clocks = (history.latest_ns + round((now_s - at_s) * 1e9) for history, at_s in self._moving(target, source))
+        return min(clocks, default=None)
+
+    def _moving(self, target: str, source: str) -> list[tuple[History, float]]:
+        edges = (self._edges[frame] for line in self.chain(target, source) for frame in line[:-1])
+        return [(edge.parent_from_child, edge.heard_s) for edge in edges if isinstance(edge.parent_from_child, History)]
+
     def _parent_from(self, child: str, stamp_ns: int) -> np.ndarray:
         edge = self._edges[child]
-        if edge.before_jump and stamp_ns > edge.stamps_ns[-1] + JUMP_NS:
-            edge = edge.before_jump
-        stamps, poses = edge.stamps_ns, edge.parent_from_child
-        if edge.static:
-            return poses[0]
-        if not stamps[0] <= stamp_ns <= stamps[-1]:
-            lag_ns = stamp_ns - (stamps[-1] if stamp_ns > stamps[-1] else stamps[0])
-            side = "ends {:.3f} s before" if lag_ns > 0 else "starts {:.3f} s after"
-            raise NotCoveredError(
-                f"TF from '{edge.parent}' to '{child}' {side.format(abs(lag_ns) / 1e9)} the data", lag_ns
-            )
-        after = bisect.bisect_left(stamps, stamp_ns)
-        if stamps[after] == stamp_ns:
-            return poses[after]
-        share = (stamp_ns - stamps[after - 1]) / (stamps[after] - stamps[after - 1])
-        return interpolate(poses[after - 1], poses[after], share)
+        if not isinstance(edge.parent_from_child, History):
+            return edge.parent_from_child
+        run = edge.parent_from_child.run_for(stamp_ns)
+        if run.covers(stamp_ns):
+            return run.at(stamp_ns)
+        lag_ns = stamp_ns - run.stamps_ns[-1 if stamp_ns > run.stamps_ns[-1] else 0]
+        side = "ends {:.3f} s before" if lag_ns > 0 else "starts {:.3f} s after"
+        raise NotCoveredError(f"TF from '{edge.parent}' to '{child}' {side.format(abs(lag_ns) / 1e9)} the data", lag_ns)

@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from dc_ros.geometry.tree import JUMP_NS
+from dc_ros.geometry.history import JUMP_NS
 from dc_ros.stream.messages import stamp_ns
 
 HOLD_S = 1.0  # how far one sensor's messages may trail the other's
