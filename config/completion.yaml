@@ -12,8 +12,10 @@
       calibration: ""
       kitti_index: 2
       scale: 1.0
+      time_offset: 0.0
     lidar:
       extrinsics: ""
+      deskewed: false
     sync:
       tolerance: 0.06
       wait: 0.05

@@ -32,6 +32,8 @@ def run(options: Namespace) -> int:
             print(f"{label}: {line}")
     arguments = {
         **replay.topics,
+        "namespace": replay.namespace.lstrip("/"),
+        **{role: name for name, role in replay.transform_topics.items() if name != f"{replay.namespace}/{role}"},
         "params_file": options.params_file and options.params_file.resolve(),
         "model": options.model,
     }

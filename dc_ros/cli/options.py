@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 from dc_ros.data.recording import open_recording
 from dc_ros.data.replay import Replay
+from dc_ros.data.topics import choose_sensors, choose_transforms, namespace_of
 from dc_ros.files import user_path
-from dc_ros.stream.settings import Settings, read_parameter_file
+from dc_ros.stream.parameter_files import Parameters, read_for_robot
+from dc_ros.stream.settings import Settings
 
 SOURCE_HELP = "a ROS 1 or ROS 2 bag, a KITTI raw drive, or 'sim'"
 
@@ -29,10 +31,20 @@ def add_rig_options(parser: ArgumentParser, model: bool = True) -> None:
 
 
 def settings_of(options: Namespace) -> Settings:
-    values = read_parameter_file(options.params_file) if options.params_file else {}
-    model = getattr(options, "model", None)
-    return Settings().updated(values | ({"model": model} if model else {}))
+    """For input that is no recording, or several."""
+    return _robot(options, "/" + (options.points or options.image or "").lstrip("/"), "")[1]
 
 
 def replay_of(source: str, options: Namespace) -> Replay:
-    return Replay(open_recording(source), settings_of(options), vars(options))
+    recording = open_recording(source)
+    sensors = choose_sensors(recording, vars(options))
+    namespace, settings = _robot(options, sensors["points"], namespace_of(choose_transforms(recording, sensors)))
+    return Replay(recording, settings, vars(options), namespace)
+
+
+def _robot(options: Namespace, topic: str, namespace: str) -> tuple[str, Settings]:
+    values, own = Parameters({}, set())
+    if options.params_file:
+        namespace, (values, own) = read_for_robot(options.params_file, topic, namespace)
+    model = getattr(options, "model", None)
+    return namespace, Settings().updated(values | ({"model": model} if model else {}), own)

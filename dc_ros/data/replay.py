@@ -1,75 +1,53 @@
 """Feeding a recording through the node's own intake, with the recording's clock in place of the wall's."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
-from pathlib import PurePosixPath
 from typing import TypeVar
 
 from dc_ros.data.recording import Recording
-from dc_ros.stream import messages
+from dc_ros.data.topics import choose_info, choose_sensors, choose_transforms, namespace_of
 from dc_ros.stream.fault import FaultError
 from dc_ros.stream.health import Health
 from dc_ros.stream.intake import Intake, Job
 from dc_ros.stream.pairing import HOLD_S
+from dc_ros.stream.placing import Compensation
 from dc_ros.stream.settings import Settings
 
-KITTI_CAMERA = "/kitti/camera_color_left/"
 TICK_S = 0.01
 Served = TypeVar("Served")
 
 
-def choose_topics(recording: Recording, given: Mapping[str, str | None], needs_info: bool = True) -> dict[str, str]:
-    """The topic of each role, found by type unless `given`."""
-
-    def of_kind(*kinds: str) -> list[str]:
-        return sorted(name for name, topic in recording.topics.items() if topic.kind in kinds)
-
-    def choose(role: str, found: list[str], preferred: list[str]) -> str:
-        option = "--" + role.replace("_", "-")
-        names = preferred or [name for name in found if recording.topics[name].messages] or found
-        if wanted := given.get(role):
-            names = ["/" + wanted.lstrip("/")]
-            if names[0] not in found:
-                raise ValueError(
-                    f"{option} {wanted} is not in the recording with that type; it has: {', '.join(found) or 'none'}"
-                )
-        if not names:
-            cure = "; give camera.calibration in a parameter file" if role == "camera_info" else ""
-            raise ValueError(
-                f"the recording has no {role} topic{cure}. Its topics: {', '.join(recording.topics) or 'none'}"
-            )
-        if len(names) > 1:
-            raise ValueError(f"several topics could be {role}; choose with {option}: {', '.join(names)}")
-        if not recording.topics[names[0]].messages:
-            raise ValueError(
-                f"topic {names[0]} is empty: it has no messages. Check its driver and its QoS, and record again"
-            )
-        return names[0]
-
-    images, infos = of_kind(messages.IMAGE, messages.COMPRESSED), of_kind(messages.INFO)
-    image = choose("image", images, [name for name in images if name.startswith(KITTI_CAMERA)])
-    topics = {"image": image, "points": choose("points", of_kind(messages.CLOUD), []), "camera_info": ""}
-    if needs_info:
-        sibling = str(PurePosixPath(image.removesuffix("/compressed")).parent / "camera_info")
-        topics["camera_info"] = choose("camera_info", infos, [name for name in infos if name == sibling])
-    return topics
-
-
 class Replay:
-    def __init__(self, recording: Recording, settings: Settings, given: Mapping[str, str | None] | None = None) -> None:
-        self.recording, self.settings = recording, settings
-        self.topics = choose_topics(recording, given or {}, needs_info=not settings.camera_calibration)
+    def __init__(
+        self,
+        recording: Recording,
+        settings: Settings,
+        given: Mapping[str, str | None] | None = None,
+        namespace: str | None = None,
+    ) -> None:
+        """`given` holds the topics that the user chose. `namespace` is the node's, by default that of its TF."""
+        self.recording, self.settings, given = recording, settings, given or {}
+        self.topics = choose_sensors(recording, given)
+        self.transform_topics = choose_transforms(recording, self.topics)
+        self.namespace = namespace_of(self.transform_topics) if namespace is None else namespace
+        needs_info = not settings.camera_calibration
+        self.topics["camera_info"] = choose_info(recording, given, self.topics["image"]) if needs_info else ""
         self.health = Health(self.topics, 0, settings)
         self.intake = Intake(settings, self.health)
         self.clouds = recording.topics[self.topics["points"]].messages
-        self.transform_topics = {
-            name: "tf_static" if name.endswith("tf_static") else "tf"
-            for name, topic in recording.topics.items()
-            if topic.kind == messages.TF
-        }
+        self._doubts: Counter[str] = Counter()
 
     def jobs(self) -> Iterator[Job]:
         """Every job; none is dropped for being slow."""
+        for job in self._jobs():
+            plain = job.motion.state is Compensation.DONE and job.motion_note == job.motion.note
+            if not plain and job.motion.state is not Compensation.OFF:
+                self._doubts[re.sub(r"\d+\.\d+ s ", "", job.motion_note)] += 1
+            yield job
+
+    def _jobs(self) -> Iterator[Job]:
         # A recorder may get the latched topics after the first frames; a running node would have had them.
         static = [name for name, role in self.transform_topics.items() if role == "tf_static"]
         for record in reversed(list(islice(self.recording.records(static), 100))):
@@ -109,6 +87,10 @@ class Replay:
     def cloud_rate_hz(self) -> float:
         times = [record.time_ns for record in islice(self.recording.records([self.topics["points"]]), 10)]
         return (len(times) - 1) * 1e9 / (times[-1] - times[0]) if times[-1] > times[0] else 10.0
+
+    def notes(self) -> list[str]:
+        """What was in doubt of the motion compensation."""
+        return [f"{count} frames {note}" for note, count in self._doubts.most_common()]
 
     def drops(self) -> list[str]:
         return [f"{count} dropped: {self.health.faults[cause][1]}" for cause, count in self.health.drops.most_common()]

@@ -1,18 +1,27 @@
 """The settings as ROS parameters."""
 
+import sys
 from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
 
 from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from dc_ros.stream.parameter_files import for_node, read_blocks
 from dc_ros.stream.settings import SPECS, Settings, Spec
 
 
 def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
     """Raises ValueError for a bad value. Later changes are checked likewise, then passed to `on_change`."""
     given = {name: parameter.value for name, parameter in node._parameter_overrides.items()}
-    settings = Settings().updated(given)
+    files = [Path(value) for option, value in pairwise(sys.argv) if option == "--params-file"]
+    blocks = [block for file in files for block in read_blocks(file)]
+    # rcl merges what is for this node with what is for all, so the files are read again to tell them apart.
+    own = for_node(blocks, node.get_fully_qualified_name()).own
+    own |= {word.partition(":=")[0].partition(":")[2] for word in sys.argv if word.startswith(f"{node.get_name()}:")}
+    settings = Settings().updated(given, own)
     for name, spec in SPECS.items():
         node.declare_parameter(
             name, spec.checked(given.get(name, spec.default)), _descriptor(spec), ignore_override=True

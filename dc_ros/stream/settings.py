@@ -1,18 +1,19 @@
 """Every parameter, declared once for the node and the offline commands."""
 
 import difflib
-from collections.abc import Mapping
+import logging
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import yaml
 
 from dc_ros.geometry.rigid import from_quaternion
 from dc_ros.limits import MAX_RELATIVE_SIGMA
 
 NODE_NAME = "depth_completion"
+ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides")  # every node has these
+_TRUTHS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
 
 class Spec(NamedTuple):
@@ -28,6 +29,10 @@ class Spec(NamedTuple):
         return "{:g} to {:g}".format(*self.limits) if self.limits else ", ".join(self.choices)
 
     def checked(self, value: Any) -> Any:
+        if isinstance(self.default, bool):
+            if str(value).lower() not in _TRUTHS:
+                raise ValueError(f"{self.name} is {value!r}; it must be true or false")
+            return _TRUTHS[str(value).lower()]
         if self.limits:
             number = float(value) if _is_number(value) else np.nan
             if not self.limits[0] <= number <= self.limits[1] or (isinstance(self.default, int) and number % 1):
@@ -85,11 +90,19 @@ class Settings:
     )
     camera_kitti_index: int = _setting("camera.kitti_index", 2, "The camera to read from KITTI's calibration.", (0, 3))
     camera_scale: float = _setting("camera.scale", 1.0, "The outputs' size as a share of the image's.", (0.05, 1))
+    camera_time_offset: float = _setting(
+        "camera.time_offset", 0.0, "Added to the images' stamps to put them on the LiDAR's clock (s).", (-3600, 3600)
+    )
     lidar_extrinsics: str = _setting(
         "lidar.extrinsics",
         "",
         "The LiDAR's pose in the camera's optical frame, in place of TF: x y z (m) qx qy qz qw, "
         "or the 12 or 16 numbers of that matrix, row by row.",
+    )
+    lidar_deskewed: bool = _setting(
+        "lidar.deskewed",
+        False,
+        "True where the cloud is already corrected for motion. With false, that is detected where the cloud shows it.",
     )
     sync_tolerance: float = _setting(
         "sync.tolerance", 0.06, "Greatest offset between the stamps of a cloud and its image (s).", (0, 1)
@@ -98,7 +111,9 @@ class Settings:
         "sync.wait", 0.05, "Longest wait for a nearer image, and again for a pose or CameraInfo (s).", (0, 0.5)
     )
     motion_frame: str = _setting(
-        "motion.frame", "auto", "The odometry frame for motion compensation. auto: odom, else world. none: off."
+        "motion.frame",
+        "auto",
+        "The odometry frame for motion compensation. auto: odom, camera_init, world or map. none: off.",
     )
     depth_min_range: float = _setting(
         "depth.min_range", 0.1, "Nearer depth is not published (m).", (0, 1000), live=True
@@ -137,15 +152,23 @@ class Settings:
             )
         self.camera_from_lidar()
 
-    def updated(self, values: Mapping[str, Any]) -> "Settings":
-        """With these parameters, by their ROS names. A misspelt name is refused; others are for other nodes."""
-        changes = {}
-        for name, value in values.items():
-            if name in SPECS:
-                changes[_ATTRIBUTES[name]] = SPECS[name].checked(value)
-            elif guess := difflib.get_close_matches(name, SPECS, 1, 0.75):
-                raise ValueError(f"there is no parameter {name}; did you mean {guess[0]}?")
-        return replace(self, **changes)
+    def updated(self, values: Mapping[str, Any], own: Collection[str] = ()) -> "Settings":
+        """With these parameters, by their ROS names.
+
+        An unknown name is refused if it is in one of our groups or among `own`. Any other may be another node's.
+        """
+        problems, groups = [], {name.partition(".")[0] for name in SPECS if "." in name}
+        for name in (name for name in values if name not in SPECS and name.partition(".")[0] not in ROS_OWN):
+            group, dot, _ = name.partition(".")
+            guess = "".join(f" (did you mean {close}?)" for close in difflib.get_close_matches(name, SPECS, 1, 0.75))
+            if name in own or (dot and group in groups):
+                problems.append(name + guess)
+            elif guess:
+                logging.warning(f"parameter {name} is taken to be another node's{guess}")
+        if problems:
+            raise ValueError(f"there is no parameter {', '.join(problems)}; docs/node.md lists them all")
+        known = {name: value for name, value in values.items() if name in SPECS}
+        return replace(self, **{_ATTRIBUTES[name]: SPECS[name].checked(value) for name, value in known.items()})
 
     def changed(self) -> dict[str, Any]:
         """The parameters that differ from their defaults."""
@@ -173,30 +196,3 @@ class Settings:
 
 SPECS: dict[str, Spec] = {f.metadata["spec"].name: f.metadata["spec"] for f in fields(Settings)}
 _ATTRIBUTES: dict[str, str] = {f.metadata["spec"].name: f.name for f in fields(Settings)}
-
-
-def read_parameter_file(path: Path) -> dict[str, Any]:
-    """What a ROS 2 parameter file sets for this node, in any namespace."""
-    try:
-        content = yaml.load(path.read_bytes(), yaml.BaseLoader)
-    except yaml.YAMLError as error:
-        raise ValueError(f"{path} is not valid YAML: {error}") from error
-    values, found = {}, False
-    for key, value in _flattened(content if isinstance(content, dict) else {}).items():
-        node, marker, name = key.partition(".ros__parameters")
-        if marker and node.replace(".", "/").split("/")[-1] in ("**", "*", NODE_NAME):
-            found = True
-            if name:
-                values[name[1:]] = value
-    if not found:
-        raise ValueError(f"{path} has no ros__parameters under '/**' or '{NODE_NAME}'")
-    return values
-
-
-def _flattened(tree: dict, prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat.update(
-            _flattened(value, f"{prefix}{key}.") if value and isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
