@@ -6,9 +6,10 @@ import pytest
 from support import STAMP, bags, xyz_cloud
 
 from dc_ros.stream import messages
-from dc_ros.stream.clouds import decode_points, decode_times
+from dc_ros.stream.clouds import decode_cloud, decode_points
 from dc_ros.stream.images import Gain, decode_image
 from dc_ros.stream.messages import Message
+from dc_ros.stream.sweep import Timing
 
 HEADER = messages.header(STAMP, "camera")
 RGB = (200, 90, 30)
@@ -187,11 +188,34 @@ def test_bad_clouds_name_their_cause():
             decode_points(message)
 
 
-def test_absolute_times_on_the_sensors_own_clock_count_from_the_header():
-    points = np.zeros(3, [("x", "<f4"), ("timestamp", "<f8")])
-    for times in ([812.0, 812.05, 812.1], [812e9, 812.05e9, 812.1e9]):
-        points["timestamp"] = times
-        assert np.allclose(decode_times(messages.cloud(HEADER, points)), (0, 0.05, 0.1), atol=1e-6)
+def timed_cloud(values, kind):
+    points = np.zeros(len(values), [("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("time", kind)])
+    points["x"], points["time"] = 5 + np.arange(len(values)), values
+    return decode_cloud(messages.cloud(HEADER, points))
+
+
+@pytest.mark.parametrize("per_second", [1, 10**3, 10**6, 10**9])
+@pytest.mark.parametrize("sweep_s", [0.02, 0.1, 0.2])
+def test_point_times_are_read_in_the_unit_that_makes_them_a_sweep(per_second, sweep_s):
+    seconds, whole = np.linspace(0, sweep_s, 1000), per_second > 1000
+    for start_s, kinds, timing in (
+        (0, ["<f4", "<f8", *["<u4", "<i8"] * whole], Timing.MEASURED),
+        (-sweep_s, ["<f4", *["<i4"] * whole], Timing.MEASURED),
+        (STAMP / 1e9, ["<f8", *["<u8"] * whole], Timing.MEASURED),
+        (812, ["<f8", *["<u8"] * whole], Timing.OWN_CLOCK),
+    ):
+        for kind in kinds:
+            sweep = timed_cloud((start_s + seconds) * per_second, kind)
+            assert sweep.timing is timing and np.allclose(sweep.times_s, seconds + min(start_s, 0), atol=1e-5)
+
+
+def test_times_that_are_no_sweep_are_not_used_and_a_stray_one_spoils_no_other():
+    seconds = np.linspace(0, 0.1, 1000)
+    for values in (0 * seconds, seconds * np.nan, STAMP / 1e9 + 64 + seconds - 0.05, seconds * 1e14):
+        assert timed_cloud(values, "<f4").timing is Timing.UNUSABLE
+    stray = timed_cloud(np.r_[0, STAMP / 1e9 + seconds[1:]], "<f8")
+    assert np.allclose(stray.times_s[1:], seconds[1:], atol=1e-5) and 0 <= stray.times_s[0] <= 0.1
+    assert timed_cloud(10 * seconds, "<f4").timing is Timing.FRACTION
 
 
 def test_real_drivers_messages(data):

@@ -15,7 +15,7 @@ def pairs_of(events):
         while events and events[0][0] <= now:
             _, kind, stamp = events.pop(0)
             message = Message("", header=messages.header(int(stamp * MS), ""), data=b"")
-            (pairer.add_image if kind == "image" else pairer.add_cloud)(message, now / 1000)
+            (pairer.add_image if kind == "image" else pairer.add_cloud)(message, stamp_ns(message), 0, now / 1000)
         found += [(stamp_ns(p.cloud) // MS, p.image and stamp_ns(p.image) // MS, now) for p in pairer.take(now / 1000)]
     return found
 

@@ -16,7 +16,9 @@ from dc_ros.stream.images import ENCODINGS
 from dc_ros.stream.intake import Intake
 from dc_ros.stream.outputs import OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
+from dc_ros.stream.placing import Compensation
 from dc_ros.stream.settings import Settings
+from dc_ros.stream.sweep import Timing
 from dc_ros.stream.warm_up import wall_job
 
 TOPICS = {"image": "/image", "points": "/points", "camera_info": "/camera_info"}
@@ -25,8 +27,9 @@ ODD_FLOATS = [0, -1, np.nan, np.inf, 1e300, 1e-300, 0.5, 3, 1e5]
 
 def good_frame(stamp):
     job, header = wall_job(64, 48, 600, 50), messages.header(stamp, "camera_optical")
-    job.image.header, job.cloud.header = header, messages.header(stamp, "lidar")
-    job.cloud.fields[3].name = "time"
+    rows = np.c_[job.sweep.points, np.linspace(-0.01, 0, len(job.sweep.points))].astype("<f4")
+    cloud = messages.cloud(messages.header(stamp, "lidar"), rows.view([(name, "<f4") for name in "xyzt"]).ravel())
+    job.image.header = header
     poses = [
         messages.transforms(stamp + shift, [("odom", "lidar", np.eye(4))]).transforms[0] for shift in (-(10**8), 0)
     ]
@@ -35,7 +38,7 @@ def good_frame(stamp):
         "tf": messages.Message(messages.TF, transforms=poses),
         "camera_info": messages.camera_info(copy.deepcopy(header), job.calibration),
         "image": job.image,
-        "points": job.cloud,
+        "points": cloud,
     }
 
 
@@ -131,7 +134,14 @@ def test_gaps_from_a_best_effort_driver_ask_for_the_profile(best_effort):
     for tick in range(40):
         for role in ("image", "points")[: 1 + (tick % 5 < 3)]:
             health.heard(role, STAMP + tick * 10**8, tick / 10)
-    health.served(Served(3.9, 0.02, 0.01, 0.5, "off"))
+    health.served(Served(3.9, 0.02, 0.01, 0.5, Compensation.OFF, "off", Timing.MEASURED))
     level, problems, values = health.report(4, {})
     assert (level != OK) == best_effort == ("fastdds.xml" in problems.get("lost_points", ""))
     assert (values["image_hz"], values["latency_ms"], values["pairing_offset_ms"]) == ("10.0", "20.0", "10.0")
+
+
+def test_a_namespace_that_moved_tf_is_named():
+    health = Health(TOPICS | {"tf": "/r1/tf", "tf_static": "/r1/tf_static"}, 0, Settings())
+    health.dropped(FaultError("no_tf", "TF does not connect them"), 1)
+    assert "tf_static:=/tf_static" in health.report(1, {"/tf_static": [messages.TF]}).problems["tf_namespace"]
+    assert "tf_namespace" not in health.report(1, {t: [messages.TF] for t in ("/tf_static", "/r1/tf_static")}).problems

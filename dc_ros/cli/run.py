@@ -57,7 +57,7 @@ def run(options: Namespace) -> None:
     began = time.monotonic()
     counted = _with_progress(first, results, replay.clouds)
     frames = destination.fill(partial(_open_sink, kind, options, replay), counted, f"of {replay.clouds} frames")
-    for line in replay.drops():
+    for line in replay.drops() + replay.notes():
         logging.warning(line)
     print(
         f"wrote {frames} of {replay.clouds} frames to {options.output}, "

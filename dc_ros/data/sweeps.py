@@ -18,7 +18,6 @@ from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import apply, invert
 from dc_ros.geometry.rings import find_rings
 from dc_ros.geometry.visibility import without_hidden
-from dc_ros.stream import clouds
 from dc_ros.stream.messages import stamp_ns
 from dc_ros.stream.pipeline import Pipeline, Projected
 
@@ -115,11 +114,7 @@ def _sweep(
 
 def sweep_of(view: Projected, drive: str = "") -> Sweep:
     job = view.job
-    raw, labels, stamp = (
-        clouds.decode_points(job.cloud),
-        clouds.field(job.cloud, "ring", "channel"),
-        stamp_ns(job.image),
-    )
+    raw, labels, stamp = job.sweep.points, job.sweep.rings, stamp_ns(job.image)
     sweep = _sweep(str(stamp), drive, view.rgb, view.K, raw, view.points, labels, view.camera_from_lidar[:3, 3])
     sweep.stamp_s, sweep.seen = stamp / 1e9, view.camera.rectify.seen
     if job.motion.odom_from_lidar is not None:

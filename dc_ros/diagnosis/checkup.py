@@ -36,8 +36,9 @@ def examine(replay: Replay) -> Findings:
     found, pipeline = Findings(), Pipeline(replay.settings, replay.topics["image"])
     jobs, motions = _sample(replay)
     _timing(replay, jobs, found)
-    paired, dropped = motions.total(), replay.health.drops.total()
+    paired, dropped = motions.total(), replay.health.drops.total() - replay.health.drops["bad_tf"]
     (found.problems if dropped > paired else found.notes).extend(replay.drops())
+    found.notes += replay.notes()
     if not jobs:
         if "not_optical" in replay.health.faults:  # an inverted transform looks like that too
             lenient = Replay(
@@ -49,6 +50,7 @@ def examine(replay: Replay) -> Findings:
 
     found.facts["TF chain"] = _chain(replay, jobs[0])
     found.facts["motion"] = "; ".join(f"{note} ({count} frames)" for note, count in motions.most_common(2))
+    found.facts["point times"] = jobs[-1].sweep.timing.value
     views, coverages, faults = [], [], []
     for job in jobs:
         try:
@@ -70,7 +72,7 @@ def examine(replay: Replay) -> Findings:
 def _sample(replay: Replay) -> tuple[list[Job], Counter[str]]:
     every, jobs, motions = max(min(replay.clouds, MOST_CLOUDS) // SAMPLES, 1), [], Counter[str]()
     for index, job in enumerate(islice(replay.jobs(), MOST_CLOUDS)):
-        motions[job.motion.note] += 1
+        motions[job.motion_note] += 1
         if index % every == 0:
             jobs.append(job)
     return jobs[-SAMPLES:], motions
@@ -89,14 +91,14 @@ def _timing(replay: Replay, jobs: list[Job], found: Findings) -> None:
     if (offset := replay.health.clock_offset_s()) is not None:
         found.facts["clock offset"] = f"{offset:+.3f} s (camera less LiDAR, for messages recorded together)"
     if jobs:
-        offsets = [stamp_ns(job.image) - stamp_ns(job.cloud) for job in jobs]
+        offsets = [stamp_ns(job.image) - job.sweep.stamp_ns for job in jobs]
         found.facts["pairing offset"] = f"{np.median(offsets) / 1e6:+.1f} ms"
 
 
 def _chain(replay: Replay, job: Job) -> str:
     if replay.intake.camera_from_lidar is not None:
         return "not used: the parameters give the extrinsics"
-    up, down = replay.intake.tree.chain(job.mount.frame, frame_name(job.cloud.header.frame_id))
+    up, down = replay.intake.tree.chain(job.mount.frame, job.sweep.frame)
     return " -> ".join(down + up[-2::-1])
 
 
@@ -163,7 +165,7 @@ def _inverses(replay: Replay, job: Job) -> Iterator[tuple[str, np.ndarray]]:
         return
     tree, frames, stamp = (
         replay.intake.tree,
-        (job.mount.frame, frame_name(job.cloud.header.frame_id)),
+        (job.mount.frame, job.sweep.frame),
         stamp_ns(job.image),
     )
     for line in tree.chain(*frames):

@@ -16,10 +16,11 @@ from dc_ros.data.sim.drive import START_NS, SimulatedDrive
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import invert
 from dc_ros.stream import messages
+from dc_ros.stream.clouds import decode_cloud
 from dc_ros.stream.intake import Job
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
-from dc_ros.stream.placing import Motion, Mount
+from dc_ros.stream.placing import Compensation, Motion, Mount
 from dc_ros.stream.settings import Settings
 
 STAGES = ("decode", "rectify", "project", "pre-fill", "network", "mask", "encode")
@@ -63,13 +64,17 @@ def _measure(case: Case, scene: tuple[np.ndarray, ...], settings: Settings, prec
     cloud["x"], cloud["y"], cloud["z"] = points.T
     K = np.array([[focal, 0, case.width / 2], [0, focal, 0.4 * case.height], [0, 0, 1]])
     calibration = Calibration.of(size, K, D=(-0.02 * case.distorted, 0, 0, 0, 0))
-    inputs = messages.image(header, cv2.resize(rgb, size), "bgr8"), messages.cloud(header, cloud)
-    job = Job(*inputs, None, calibration, False, Mount("camera", camera_from_lidar), Motion(np.ones(6), ""), 0)
+    image, message = messages.image(header, cv2.resize(rgb, size), "bgr8"), messages.cloud(header, cloud)
+    placed = Mount("camera", camera_from_lidar), Motion(Compensation.DONE, twist=np.ones(6))
     pipeline = Pipeline(settings, "image_raw", precision)
     laps: dict[str, list[float]] = defaultdict(list)
 
     def serve() -> dict[str, float]:
-        result = pipeline(job)
+        began = time.perf_counter()
+        sweep = decode_cloud(message)
+        decode_s = time.perf_counter() - began
+        result = pipeline(Job(image, sweep, calibration, False, *placed, 0))
+        pipeline.stopwatch.laps_s["decode"] += decode_s
         for name in ENCODED:
             OUTPUTS[name].make(result)
         pipeline.stopwatch.lap("encode")

@@ -32,6 +32,7 @@ class CompletionNode(Node):
         super().__init__(NODE_NAME)
         settings = parameters.declare(self, self._on_settings)
         topics = {role: self.resolve_topic_name(role) for role in ("image", "points", "camera_info")}
+        topics |= {role: self.resolve_topic_name(f"/{role}") for role in ("tf", "tf_static")}
         if settings.image_transport == "compressed":
             remapped = self.resolve_topic_name("image/compressed")
             own = remapped != self.resolve_topic_name("image/compressed", only_expand=True)
@@ -49,7 +50,7 @@ class CompletionNode(Node):
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 5)
         self._own_frame: Any = None
         inputs = [(role, kind, topics[role], 10) for role, kind in self._health.kinds.items()]
-        inputs += [(role, messages.TF, self.resolve_topic_name(f"/{role}"), 100) for role in ("tf", "tf_static")]
+        inputs += [(role, messages.TF, topics[role], 100) for role in ("tf", "tf_static")]
         self._inputs = {
             role: MatchedSubscription(self, kind, topic, partial(self._on_message, role), depth)
             for role, kind, topic, depth in inputs
@@ -132,9 +133,19 @@ class CompletionNode(Node):
             if publisher.get_subscription_count():
                 publisher.publish(to_ros(OUTPUTS[name].make(result)))
         now_s = time.monotonic()
-        offset_s = (messages.stamp_ns(job.image) - messages.stamp_ns(job.cloud)) / 1e9
+        offset_s = (messages.stamp_ns(job.image) - job.sweep.stamp_ns) / 1e9
         with self._lock:
-            self._health.served(Served(now_s, now_s - job.arrival_s, offset_s, result.coverage, job.motion.note))
+            self._health.served(
+                Served(
+                    now_s,
+                    now_s - job.arrival_s,
+                    offset_s,
+                    result.coverage,
+                    job.motion.state,
+                    job.motion_note,
+                    job.sweep.timing,
+                )
+            )
         description = f"camera: {result.view.camera.description}; outputs are in frame '{job.mount.frame}'"
         if description != self._described:
             self._described = description

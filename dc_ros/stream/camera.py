@@ -71,11 +71,16 @@ def _is_pinhole(K: np.ndarray) -> bool:
     return bool(2 < K[0, 0] < 1e6 and 2 < K[1, 1] < 1e6 and K[1, 0] == 0 and K[2].tolist() == [0, 0, 1])
 
 
-def _is_kitti(info: Calibration, size: tuple[int, int]) -> bool:
-    """K and D of KITTI's 1392x512 sensors, on any of its days, beside an image of the rectified size."""
+def has_kitti_sensor(info: Calibration) -> bool:
+    """K and D of KITTI's 1392x512 sensors, on any of its days."""
     fx, _, cx, _, _, cy = info.K[:6]
     sensor = 880 < fx < 1010 and 670 < cx < 720 and 205 < cy < 275 and bool(info.D) and -0.42 < info.D[0] < -0.32
-    return sensor and 700 < info.P[0] < 730 and 1220 <= size[0] <= 1245 and 368 <= size[1] <= 378
+    return sensor and 700 < info.P[0] < 730
+
+
+def _is_kitti(info: Calibration, size: tuple[int, int]) -> bool:
+    """KITTI's sensor, beside an image of the rectified size."""
+    return has_kitti_sensor(info) and 1220 <= size[0] <= 1245 and 368 <= size[1] <= 378
 
 
 def _check_size(info: Calibration, size: tuple[int, int]) -> None:

@@ -1,14 +1,27 @@
-"""PointCloud2 messages as points and their times."""
+"""PointCloud2 messages as sweeps."""
 
 from typing import Any
 
 import numpy as np
 
 from dc_ros.limits import MAX_POINTS
-from dc_ros.stream.messages import POINT_TYPES, stamp_ns
+from dc_ros.stream.messages import POINT_TYPES, frame_name, stamp_ns
+from dc_ros.stream.sweep import Sweep, Timing, returns_of
 
-TIME_FIELDS = ("time", "t", "timestamp", "time_stamp", "offset_time")
-LONGEST_SWEEP_S = 1.0
+TIME_FIELDS = ("time", "t", "timestamp", "time_stamp", "offset_time", "time_offset", "timestamps", "stamps")
+LONGEST_SWEEP_S, USUAL_SWEEP_S = 1.0, 0.1
+UNITS_S = (1, 1e-3, 1e-6, 1e-9)
+
+
+def decode_cloud(message: Any) -> Sweep:
+    points, kept, origin = returns_of(decode_points(message))
+    rings, times = (
+        None if values is None else values.reshape(-1)[kept]
+        for values in (field(message, "ring", "channel"), field(message, *TIME_FIELDS))
+    )
+    stamp = stamp_ns(message)
+    times, timing = (None, Timing.MISSING) if times is None else point_times(times, stamp)
+    return Sweep(stamp, frame_name(message.header.frame_id), points, times, timing, rings, origin)
 
 
 def field(message: Any, *names: str) -> np.ndarray | None:
@@ -36,37 +49,34 @@ def field(message: Any, *names: str) -> np.ndarray | None:
 
 
 def decode_points(message: Any) -> np.ndarray:
-    """Every point as float32 x, y, z, those that are no return included."""
-    axes = [field(message, name) for name in "xyz"]
-    points = np.empty((message.height, message.width, 3), np.float32)
-    for index, axis in enumerate(axes):
-        if axis is None or axis.dtype.kind != "f":
-            names = ", ".join(field.name for field in message.fields)
-            raise ValueError(f"the cloud needs floating-point fields x, y and z, and has: {names}")
-        with np.errstate(over="ignore", invalid="ignore"):
-            points[..., index] = axis
-    return points.reshape(-1, 3)
+    """Every point as x, y, z in the cloud's own precision, those that are no return included."""
+    axes = [axis for name in "xyz" if (axis := field(message, name)) is not None and axis.dtype.kind == "f"]
+    if len(axes) < 3:
+        names = ", ".join(field.name for field in message.fields)
+        raise ValueError(f"the cloud needs floating-point fields x, y and z, and has: {names}")
+    with np.errstate(invalid="ignore"):
+        return np.stack(axes, axis=-1).reshape(-1, 3)
 
 
-def decode_times(message: Any) -> np.ndarray | None:
-    """Each point's seconds after the header's stamp, or None if the driver gives no usable times."""
-    values = field(message, *TIME_FIELDS)
-    if values is None:
-        return None
-    with np.errstate(all="ignore"):
-        times = values.astype(np.float64).reshape(-1)
-        if values.itemsize < 8:
-            times *= 1 if values.dtype.kind == "f" else 1e-9
-        elif np.abs(times[np.isfinite(times)]).max(initial=0) > LONGEST_SWEEP_S:
-            times = _from_absolute(times, stamp_ns(message))
-        usable = np.abs(times) <= LONGEST_SWEEP_S
-    return np.where(usable, times, 0).astype(np.float32) if usable.mean() > 0.2 else None
-
-
-def _from_absolute(times: np.ndarray, header_ns: int) -> np.ndarray:
-    times[~(times > 0)] = np.nan  # points with no return may have no time
-    first, last = np.fmin.reduce(times), np.fmax.reduce(times)
-    per_second = 1e9 if last - first > 1e3 or last > 1e11 else 1
-    start = header_ns / 1e9 * per_second
-    # A sensor on its own clock under a header on the host's: the header marks the sweep's start.
-    return (times - (start if abs(first - start) < LONGEST_SWEEP_S * per_second else first)) / per_second
+@np.errstate(all="ignore")
+def point_times(values: np.ndarray, header_ns: int) -> tuple[np.ndarray | None, Timing]:
+    """Seconds after the header's stamp, with the values read in the unit that makes them one sweep."""
+    sample = np.sort(values[:: len(values) // 2000 + 1]).astype(np.float64)
+    sample = sample[np.isfinite(sample)]
+    if not len(sample):
+        return None, Timing.UNUSABLE
+    first, middle, last = sample[[len(sample) // 50, len(sample) // 2, -1 - len(sample) // 50]]  # past a few strays
+    unit = next((unit for unit in UNITS_S if 0 < (last - first) * unit <= LONGEST_SWEEP_S), None)
+    # An epoch in float32 has steps of two minutes, which would pass for milliseconds.
+    if unit is None or (values.dtype.kind == "f" and np.spacing(values.dtype.type(abs(middle))) * unit > 2e-3):
+        return None, Timing.UNUSABLE
+    zero, timing = 0.0, Timing.MEASURED
+    if 0 <= first < 0.05 and 0.95 < last <= 1:
+        unit, timing = USUAL_SWEEP_S, Timing.FRACTION
+    elif abs(middle * unit - header_ns / 1e9) < min(LONGEST_SWEEP_S, abs(middle * unit)):
+        zero = header_ns / 1e9 / unit
+    elif abs(middle * unit) > LONGEST_SWEEP_S:
+        zero, timing = sample[np.searchsorted(sample, first - (last - first) / 10)], Timing.OWN_CLOCK
+    seconds = ((values.astype(np.float64) - zero if zero else values) * unit).astype(np.float32)
+    centre = np.float32((middle - zero) * unit)
+    return np.where(np.abs(seconds - centre) <= LONGEST_SWEEP_S, seconds, centre), timing

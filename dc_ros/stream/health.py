@@ -8,7 +8,9 @@ import numpy as np
 
 from dc_ros.stream import messages
 from dc_ros.stream.fault import FaultError
+from dc_ros.stream.placing import Compensation
 from dc_ros.stream.settings import Settings
+from dc_ros.stream.sweep import Timing
 
 OK, WARN, ERROR = range(3)
 SILENCE_S = 2.0
@@ -24,7 +26,9 @@ class Served(NamedTuple):
     latency_s: float  # from the later input's arrival to the last output
     offset_s: float  # the image's stamp less the cloud's
     coverage: float  # share of pixels published
-    motion: str
+    compensation: Compensation
+    motion: str  # in words
+    timing: Timing
 
 
 class Report(NamedTuple):
@@ -35,7 +39,7 @@ class Report(NamedTuple):
 
 class Health:
     def __init__(self, topics: Mapping[str, str], now_s: float, settings: Settings) -> None:
-        """`topics` names the topic of each role: image, points and camera_info."""
+        """`topics` names the topic of each role: image, points and camera_info, and live also tf and tf_static."""
         self.topics, self.started_s, self._needs_info = topics, now_s, not settings.camera_calibration
         image = (
             messages.COMPRESSED
@@ -67,7 +71,8 @@ class Health:
             text = (
                 f"the clocks differ: the camera's stamps are {abs(offset):.3f} s "
                 f"{'ahead of' if offset > 0 else 'behind'} "
-                "the LiDAR's. Have both drivers stamp with ROS time, or synchronise the sensors (PTP)"
+                "the LiDAR's. Have both drivers stamp with ROS time, or synchronise the sensors (PTP). "
+                "If the offset is known and steady, as PTP's 37 s is, set camera.time_offset"
             )
             self.dropped(FaultError("clocks", text), now_s)
         else:
@@ -99,10 +104,13 @@ class Health:
             if now_s - at_s < WINDOW_S:
                 problems[cause] = text
         recent = [frame for frame in self._served if now_s - frame.at_s < WINDOW_S]
-        # A robot without odometry is no fault; odometry that fails is.
-        missed = [frame.motion for frame in recent if frame.motion.startswith("uncompensated")]
-        if missed and "no odom" not in missed[-1] and len(missed) > len(recent) / 5:
-            problems["motion"] = missed[-1]
+        missed = [frame for frame in recent if frame.compensation not in (Compensation.DONE, Compensation.OFF)]
+        if missed and len(missed) > len(recent) / 5 and missed[-1].compensation is not Compensation.NO_ODOMETRY:
+            problems["motion"] = missed[-1].motion
+        if recent and recent[-1].timing is Timing.UNUSABLE:
+            problems["point_times"] = Timing.UNUSABLE.value
+        if ("no_tf" in problems or missed) and (text := self._moved_tf(graph)):
+            problems = {"tf_namespace": text, **problems}
 
         values = {f"{role}_hz": f"{_rate([at for at, _ in heard], now_s):.1f}" for role, heard in self._heard.items()}
         values |= {"output_hz": f"{_rate([frame.at_s for frame in recent], now_s):.1f}", "frames": str(self.frames)}
@@ -114,6 +122,7 @@ class Health:
                 "pairing_offset_ms": f"{1000 * np.median(offset):.1f}",
                 "coverage": f"{coverage.mean():.3f}",
                 "motion": recent[-1].motion,
+                "point_times": recent[-1].timing.value,
                 "uncompensated_share": f"{len(missed) / len(recent):.2f}",
             }
         values |= {f"dropped_{cause}": str(count) for cause, count in sorted(self.drops.items())}
@@ -143,6 +152,17 @@ class Health:
         if kind == messages.IMAGE and compressed:
             text += f", or set image_transport to compressed for {', '.join(compressed)}"
         return f"{text}. Other topics of that type: {', '.join(others) or 'none'}"
+
+    def _moved_tf(self, graph: Mapping[str, Sequence[str]]) -> str | None:
+        listened = {role: self.topics.get(role, f"/{role}") for role in ("tf", "tf_static")}
+        for role, topic in listened.items():
+            others = sorted(name for name in graph if name.endswith(f"/{role}") and messages.TF in graph[name])
+            if topic not in graph and others:
+                return (
+                    f"the node reads TF on {topic}, which has no publisher, but {', '.join(others)} has. "
+                    f"Launch in the namespace that holds TF, or with {role}:={others[0]}"
+                )
+        return None
 
     def _lost_share(self, role: str, now_s: float) -> float:
         gaps = np.diff([stamp for at_s, stamp in self._heard[role] if now_s - at_s < 3 * WINDOW_S])

@@ -8,7 +8,7 @@ import numpy as np
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.stream import messages, pictures, thinning
-from dc_ros.stream.messages import Message, frame_name, stamp_ns
+from dc_ros.stream.messages import Message, stamp_ns
 from dc_ros.stream.pipeline import Result
 
 _XYZ = [("x", "<f4"), ("y", "<f4"), ("z", "<f4")]
@@ -100,7 +100,7 @@ def invented_frames(result: Result) -> Message | None:
     """The static transforms to the optical frames that the outputs need and the rig does not have."""
     job, shift, edges = result.view.job, result.view.camera.shift, []
     if job.mount.invented:
-        edges.append((frame_name(job.cloud.header.frame_id), job.mount.frame, invert(job.mount.camera_from_lidar)))
+        edges.append((job.sweep.frame, job.mount.frame, invert(job.mount.camera_from_lidar)))
     if shift.any():
         edges.append((job.mount.frame, _image_frame(result), rigid(np.eye(3), -shift)))
     return messages.transforms(stamp_ns(job.image), edges) if edges else None

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dc_ros.geometry.history import JUMP_NS
-from dc_ros.stream.messages import stamp_ns
 
 HOLD_S = 1.0  # how far one sensor's messages may trail the other's
 GRACE_S = 0.2  # after a jump in time, for the last messages from before it
@@ -16,6 +15,7 @@ MOST_BYTES, MOST_MESSAGES = 400 << 20, 256  # for each sensor
 class _Held:
     message: Any
     stamp_ns: int
+    size: int  # bytes
     arrival_s: float
     expiry_s: float
     passed_s: float | None = None  # for a cloud: when an image from after it was first seen
@@ -43,17 +43,18 @@ class Pairer:
     def waiting(self) -> bool:
         return bool(self._clouds)
 
-    def add_image(self, message: Any, now_s: float) -> None:
-        stamp = stamp_ns(message)
+    def add_image(self, message: Any, stamp: int, size: int, now_s: float) -> None:
         if self._last_image_ns is not None and stamp != self._last_image_ns:
             self._periods_ns.append(abs(stamp - self._last_image_ns))
-        self._hold(self._images, message, self._last_image_ns, now_s)
+        self._hold(self._images, _Held(message, stamp, size, now_s, now_s + HOLD_S), self._last_image_ns)
         self._last_image_ns = stamp
         self._images = [image for image in self._images if image.expiry_s > now_s]
 
-    def add_cloud(self, message: Any, now_s: float) -> None:
-        self._overflow += self._hold(self._clouds, message, self._last_cloud_ns, now_s)
-        self._last_cloud_ns = stamp_ns(message)
+    def add_cloud(self, message: Any, stamp: int, size: int, now_s: float) -> None:
+        self._overflow += self._hold(
+            self._clouds, _Held(message, stamp, size, now_s, now_s + HOLD_S), self._last_cloud_ns
+        )
+        self._last_cloud_ns = stamp
         # No later cloud can want these, short of a jump in time, and large images add up.
         oldest_ns = min(cloud.stamp_ns for cloud in self._clouds) - JUMP_NS - self._tolerance_ns
         self._images = [held for held in self._images if held.stamp_ns > oldest_ns or held.arrival_s > now_s - GRACE_S]
@@ -94,9 +95,9 @@ class Pairer:
         cloud.passed_s = now_s if cloud.passed_s is None else cloud.passed_s
         return now_s >= cloud.passed_s + self._wait_s
 
-    def _hold(self, queue: list[_Held], message: Any, last_ns: int | None, now_s: float) -> list[_Held]:
+    def _hold(self, queue: list[_Held], new: _Held, last_ns: int | None) -> list[_Held]:
         """Returns what had to make room."""
-        stamp = stamp_ns(message)
+        stamp, now_s = new.stamp_ns, new.arrival_s
         if last_ns is not None and stamp < last_ns - JUMP_NS:
             # The other sensor may have jumped already, so its newest messages stay.
             for held in self._images + self._clouds:
@@ -104,10 +105,8 @@ class Pairer:
                     held.expiry_s = min(held.expiry_s, now_s)
                 elif held.stamp_ns > stamp + JUMP_NS:
                     held.expiry_s = min(held.expiry_s, now_s + GRACE_S)
-        queue.append(_Held(message, stamp, now_s, now_s + HOLD_S))
+        queue.append(new)
         evicted = []
-        while len(queue) > MOST_MESSAGES or (
-            len(queue) > 2 and sum(len(held.message.data) for held in queue) > MOST_BYTES
-        ):
+        while len(queue) > MOST_MESSAGES or (len(queue) > 2 and sum(held.size for held in queue) > MOST_BYTES):
             evicted.append(queue.pop(0))
         return evicted

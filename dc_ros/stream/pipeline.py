@@ -13,11 +13,11 @@ from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import rigid
 from dc_ros.stopwatch import Stopwatch
 from dc_ros.stream.camera import Camera, read_camera
-from dc_ros.stream.clouds import decode_points
 from dc_ros.stream.fault import FaultError
 from dc_ros.stream.images import Gain, decode_image
 from dc_ros.stream.intake import Job
 from dc_ros.stream.messages import stamp_ns
+from dc_ros.stream.placing import is_world_fixed
 from dc_ros.stream.settings import Settings
 
 LEAST_RETURNS = 16
@@ -27,7 +27,7 @@ class Projected(NamedTuple):
     job: Job
     camera: Camera
     rgb: np.ndarray
-    points: np.ndarray  # the whole cloud in the camera's frame, NaN where there was no return
+    points: np.ndarray  # the whole cloud in the camera's frame
     sparse: np.ndarray
     camera_from_lidar: np.ndarray
 
@@ -59,8 +59,6 @@ class Pipeline:
         self.stopwatch.start()
         with _blamed("bad_image"):
             rgb = decode_image(job.image, self._gain)
-        with _blamed("bad_cloud"):
-            points = decode_points(job.cloud)
         self.stopwatch.lap("decode")
 
         size = rgb.shape[1], rgb.shape[0]
@@ -73,12 +71,14 @@ class Pipeline:
         rgb = camera.rectify(rgb)
         self.stopwatch.lap("rectify")
 
-        times = job.times_s
-        if times is None and camera.kitti and job.motion.twist is not None:
-            times = motion.kitti_sweep_times(points)
-        after_image_s = (stamp_ns(job.cloud) - stamp_ns(job.image)) / 1e9 + (0 if times is None else times)
-        camera_from_lidar = rigid(np.eye(3), camera.shift) @ job.mount.camera_from_lidar
-        points = motion.to_camera(points, camera_from_lidar, job.motion.twist, after_image_s)
+        sweep = job.sweep
+        after_image_s = (sweep.stamp_ns - stamp_ns(job.image)) / 1e9 + (0 if sweep.times_s is None else sweep.times_s)
+        camera_from_lidar = (
+            rigid(np.eye(3), camera.shift) @ job.mount.camera_from_lidar @ rigid(np.eye(3), sweep.origin)
+        )
+        points = motion.to_camera(sweep.points, camera_from_lidar, job.motion.twist, after_image_s)
+        if is_world_fixed(sweep, self.settings.motion_frame):
+            camera_from_lidar[:3, 3] = 0  # the LiDAR's place is unknown, so no return is taken to be occluded
         sparse = project(points, camera.rectify.K, rgb.shape)
         if camera.rectify.seen is not None:
             sparse *= camera.rectify.seen
@@ -88,7 +88,7 @@ class Pipeline:
     def complete(self, view: Projected, settings: Settings | None = None) -> Result:
         settings = settings or self.settings  # one reading, as they may change meanwhile
         if (count := int(np.count_nonzero(view.sparse > 0))) < LEAST_RETURNS:
-            valid = np.isfinite(view.points[:, 2]).sum()
+            valid = len(view.points)
             cure = "Check the extrinsics, and that the LiDAR covers the camera's view" if valid else "Check the LiDAR"
             raise FaultError("no_returns", f"only {count} of the cloud's {valid} returns land in the image. {cure}")
         self.completer.max_relative_sigma = settings.depth_max_sigma

@@ -5,10 +5,11 @@ import numpy as np
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.projection import unproject
 from dc_ros.stream import messages
+from dc_ros.stream.clouds import decode_cloud
 from dc_ros.stream.intake import Job
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
-from dc_ros.stream.placing import Motion, Mount
+from dc_ros.stream.placing import Compensation, Motion, Mount
 from dc_ros.stream.settings import Settings
 
 
@@ -22,7 +23,9 @@ def wall_job(width: int, height: int, points: int, focal: float) -> Job:
     header = messages.header(1, "camera")
     image = messages.image(header, np.full((height, width, 3), 128, np.uint8), "bgr8")
     calibration, mount = Calibration.of((width, height), K), Mount("camera", np.eye(4))
-    return Job(image, messages.cloud(header, cloud), None, calibration, False, mount, Motion(None, "off"), 0.0)
+    return Job(
+        image, decode_cloud(messages.cloud(header, cloud)), calibration, False, mount, Motion(Compensation.OFF), 0.0
+    )
 
 
 def warm_up(pipeline: Pipeline) -> None:
