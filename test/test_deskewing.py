@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import STAMP, Recorded, serve, shifted
 
+from dc_ros.data.kitti_raw import KittiDrive
 from dc_ros.data.recording import Record
 from dc_ros.data.replay import Replay
 from dc_ros.data.sim import lidar, places
@@ -146,3 +147,7 @@ def test_a_body_frame_is_told_from_an_optical_one_however_the_lidar_is_tilted(st
     assert serve(with_camera(body @ BODY_FROM_OPTICAL), "project")
     with pytest.raises(ValueError, match="does not look optical"):
         serve(with_camera(body), "project")
+
+
+def test_real_raw_sweeps_are_not_taken_for_deskewed(kitti_drive):
+    assert {job.sweep.timing for job in Replay(KittiDrive(kitti_drive), Settings()).jobs()} == {Timing.KITTI}

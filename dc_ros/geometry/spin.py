@@ -47,17 +47,20 @@ def find_spin(points: np.ndarray) -> Spin | None:
     return Spin(start, direction, span)
 
 
-def is_skewed(points: np.ndarray, times_s: np.ndarray, twist: np.ndarray) -> bool | None:
-    """Whether the sweep still holds the LiDAR's motion. None where it cannot show that, as when standing."""
+def is_skewed(points: np.ndarray, times_s: np.ndarray, twist: np.ndarray, by_seam: bool) -> bool | None:
+    """Whether the sweep still holds the LiDAR's motion. None where it cannot show that, as when standing.
+
+    The seam tells only where the order of the returns is the order of firing.
+    """
     by_rings = _rings_are_level(points, times_s, twist)
-    return False if by_rings is False else _seam_is_open(points, times_s, twist)
+    return _seam_is_open(points, times_s, twist) if by_seam and by_rings is not False else by_rings
 
 
 def _elevation(points: np.ndarray) -> np.ndarray:
     return np.arctan2(points[:, 2], np.hypot(points[:, 0], points[:, 1]))
 
 
-def _rings_are_level(points: np.ndarray, times_s: np.ndarray, twist: np.ndarray) -> bool:
+def _rings_are_level(points: np.ndarray, times_s: np.ndarray, twist: np.ndarray) -> bool | None:
     """A ring keeps one elevation until deskewing moves its returns. Undoing that then levels it again."""
     every = len(points) // SAMPLES + 1
     undone = to_camera(points[::every], np.eye(4), twist, -times_s[::every])
@@ -67,7 +70,8 @@ def _rings_are_level(points: np.ndarray, times_s: np.ndarray, twist: np.ndarray)
         elevation = np.sort(elevation)
         return int((np.searchsorted(elevation, elevation + 2e-4) - np.arange(len(elevation))).sum())
 
-    return sharpness(_elevation(undone)) < 1.5 * sharpness(_elevation(points[::every]))
+    as_is, levelled = sharpness(_elevation(points[::every])), sharpness(_elevation(undone))
+    return as_is > levelled if max(as_is, levelled) > 1.4 * min(as_is, levelled) else None
 
 
 def _seam_is_open(points: np.ndarray, times_s: np.ndarray, twist: np.ndarray) -> bool | None:

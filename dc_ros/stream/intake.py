@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dc_ros.files import user_path
 from dc_ros.geometry.calibration import Calibration, KittiCalibration, read_camera_yaml
 from dc_ros.geometry.tree import NotConnectedError, TransformTree
 from dc_ros.stream import messages
@@ -58,7 +59,7 @@ class Intake:
         self._calibration: Calibration | None = None
         self.camera_from_lidar, self._kitti = settings.camera_from_lidar(), False
         if settings.camera_calibration:
-            self._read_calibration(Path(settings.camera_calibration).expanduser())
+            self._read_calibration(user_path(settings.camera_calibration))
 
     def _read_calibration(self, path: Path) -> None:
         if not path.exists():

@@ -35,7 +35,7 @@ class Parameters(NamedTuple):
 
 def read_blocks(path: Path) -> list[Block]:
     try:
-        content = yaml.load(path.expanduser().read_bytes(), yaml.BaseLoader)
+        content = yaml.load(path.read_bytes(), yaml.BaseLoader)
     except yaml.YAMLError as error:
         raise ValueError(f"{path} is not valid YAML: {error}") from error
     blocks: dict[str, dict[str, Any]] = {}

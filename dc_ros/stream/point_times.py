@@ -49,7 +49,7 @@ class PointTimes:
         self._sweeps += 1
         due = abs(self._skewed_votes) < SURE or self._sweeps % RECHECK == 0
         if due and not self._told and sweep.times_s is not None and len(sweep.points):
-            skewed = is_skewed(sweep.points, sweep.times_s, twist)
+            skewed = is_skewed(sweep.points, sweep.times_s, twist, by_seam=sweep.timing is Timing.AZIMUTH)
             if skewed is not None:
                 self._skewed_votes = int(np.clip(self._skewed_votes + (1 if skewed else -1), -SURE, SURE))
         if not self._told and self._skewed_votes >= 0:
