@@ -11,7 +11,9 @@ __all__ = ["Completion", "DepthCompleter"]
 def __getattr__(name: str) -> Any:
     # Importing torch takes a second, which the player and the bag tools should not pay.
     if name in __all__:
-        from dc_ros.completion import completer
-
+        try:
+            from dc_ros.completion import completer
+        except AttributeError as error:  # Python would discard it, and say only "cannot import name"
+            raise ImportError(f"a library that dc_ros needs failed to import: {error}") from error
         return getattr(completer, name)
     raise AttributeError(f"module 'dc_ros' has no attribute {name!r}")

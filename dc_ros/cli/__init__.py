@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from dc_ros.cli.stopping import Stopped, stoppable
+from dc_ros.imports import raised_by_import
 
 COMMANDS = {
     "demo": "complete a drive, print rate and error, and save a picture",
@@ -44,9 +45,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with stoppable():
             return import_module(f"dc_ros.cli.{options.command}").run(options) or 0
     except (ValueError, OSError) as error:
+        if raised_by_import(error):
+            raise
         logging.error(error)
     except ModuleNotFoundError as error:
-        missing = str(error.name).split(".")[0]
+        missing = error.name  # a part of a package is missing when that is broken, or built for another Python
         if missing == "rclpy":
             logging.error("this needs ROS 2: source your installation, or run `make setup` in the checkout")
         elif missing in EXTRAS:

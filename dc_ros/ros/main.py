@@ -5,6 +5,8 @@ import signal
 import sys
 import threading
 
+from dc_ros.imports import raised_by_import
+
 
 def stop_on_signals() -> threading.Event:
     """Ctrl-C reaches a launched process twice, from the terminal and from launch; a flag does not mind."""
@@ -22,7 +24,9 @@ def main() -> int:
     os.environ.setdefault("NUMBA_THREADING_LAYER_PRIORITY", "omp tbb workqueue")  # one pool, shared with torch
     try:
         import rclpy
-    except ModuleNotFoundError:
+    except ModuleNotFoundError as error:
+        if error.name != "rclpy":
+            raise
         sys.exit("completion_node needs ROS 2: source your installation, or run `make setup` in the checkout")
     import cv2
     from rclpy.executors import SingleThreadedExecutor
@@ -36,6 +40,8 @@ def main() -> int:
         rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
         node = CompletionNode()
     except (ValueError, OSError, RuntimeError) as error:
+        if raised_by_import(error):
+            raise
         get_logger("depth_completion").fatal(str(error))
         rclpy.try_shutdown()
         return 1
