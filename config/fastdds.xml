@@ -2,6 +2,7 @@
 <!--
   Fast DDS's own shared-memory segment is 0.5 MB, smaller than one image or cloud, and best-effort
   messages then get lost. The publisher's segment is the one that counts, so give drivers this profile too.
+  Each process takes a segment from /dev/shm: at 16 MB, the node and two drivers fit in Docker's default 64 MB.
   It declares no network transport: ROS adds those, and so keeps to ROS_AUTOMATIC_DISCOVERY_RANGE.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
@@ -9,7 +10,7 @@
     <transport_descriptor>
       <transport_id>large_shared_memory</transport_id>
       <type>SHM</type>
-      <segment_size>67108864</segment_size>
+      <segment_size>16777216</segment_size>
       <port_queue_capacity>4096</port_queue_capacity>
     </transport_descriptor>
   </transport_descriptors>

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 import dds
 import psutil
+import pytest
 
+from dc_ros.ros.dds_profile import VARIABLES
 from dc_ros.stream import messages
 
 DRIVER = """
@@ -53,3 +55,29 @@ def test_large_best_effort_messages_all_arrive():
         dds.until(lambda: node.count_publishers("large"))
         process.communicate(b"30\n", timeout=30)
     assert len(heard) >= 28  # the first may precede the match
+
+
+def segment_sizes(process):
+    """Fast DDS only logs a segment that it cannot make, so ask the kernel what is mapped."""
+    maps = psutil.Process(process.pid).memory_maps()
+    return [each.size for each in maps if each.path.startswith("/dev/shm/") and not each.path.endswith("(deleted)")]
+
+
+def test_three_processes_fit_dockers_shared_memory():
+    with driver(profile=True) as process:
+        assert 8 << 20 < sum(segment_sizes(process)) < (64 << 20) / 3
+
+
+@pytest.mark.parametrize("users_own", [False, True])
+def test_play_uses_it_unless_the_user_set_one(tmp_path, users_own):
+    environment = {name: value for name, value in os.environ.items() if name not in VARIABLES}
+    if users_own:
+        (tmp_path / "mine.xml").write_text('<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles"/>')
+        environment[VARIABLES[1]] = str(tmp_path / "mine.xml")
+    command = [sys.executable, "-m", "dc_ros", "play", "sim"]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+        try:
+            dds.until(lambda: any("_port" in each.path for each in psutil.Process(process.pid).memory_maps()), 60)
+            assert (max(segment_sizes(process)) > 8 << 20) != users_own
+        finally:
+            process.terminate()  # a killed process leaves its segment behind

@@ -1,9 +1,11 @@
 """dc-ros play"""
 
+import os
 from argparse import ArgumentParser, Namespace
 
 from dc_ros.cli.options import SOURCE_HELP, positive
 from dc_ros.data.recording import open_recording
+from dc_ros.ros.dds_profile import profile_variables
 from dc_ros.ros.main import stop_on_signals
 
 
@@ -24,6 +26,7 @@ def run(options: Namespace) -> None:
     from dc_ros.ros.player import Player
 
     recording = open_recording(options.source)
+    os.environ.update(profile_variables(os.environ))
     rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
     try:
         node = rclpy.create_node("dc_ros_player")

@@ -20,8 +20,8 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from dc_ros.data.replay import Replay
-from dc_ros.files import config_folder
 from dc_ros.ros.convert import ros_type
+from dc_ros.ros.dds_profile import profile_variables
 from dc_ros.ros.player import Packet, Player
 from dc_ros.stream import messages
 from dc_ros.stream.settings import NODE_NAME, Settings
@@ -36,8 +36,7 @@ def isolate() -> None:
         os.environ.pop(name, None)
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    for name in ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"):
-        os.environ[name] = str(config_folder() / "fastdds.xml")
+    os.environ.update(profile_variables({}))  # ours, as the user's may name other machines
 
 
 @contextmanager
