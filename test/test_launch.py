@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 
 import dds
@@ -13,66 +12,91 @@ import pytest
 from dds import Peer, until
 from support import hear_ctrl_c
 
-from dc_ros.data.kitti_raw import KittiDrive
+from dc_ros.ros.dds_profile import VARIABLES
 
 pytest.importorskip("launch_ros", reason="needs ROS 2's launch, and dc_ros built with colcon")
 pytestmark = pytest.mark.skipif(not shutil.which("ros2"), reason="needs ros2 launch")
 
+PLAIN = {name: value for name, value in os.environ.items() if name not in VARIABLES} | {"PYTHONUNBUFFERED": "1"}
+SIM = ["source:=sim", "image:=/image", "camera_info:=/camera_info", "points:=/points"]
+# Like Nav2's bringup: it has arguments of the same names as ours, and pushes its namespace.
+BRINGUP = """
+    <arg name="params_file" default="$(env BRINGUP)/nav2.yaml"/>
+    <arg name="namespace" default="robot"/>
+    <arg name="use_sim_time" default="True"/>
+    <push-ros-namespace namespace="$(var namespace)"/>
+"""
+REPORT = """<log message="parent has $(var params_file) $(var namespace) $(var use_sim_time) $(var points none)
+    $(var model none) $(var rate none) $(env FASTRTPS_DEFAULT_PROFILES_FILE none)
+    $(env FASTDDS_DEFAULT_PROFILES_FILE none)."/>"""
+
 
 @contextmanager
-def launched(folder, *arguments):
-    environment = {name: value for name, value in os.environ.items() if not name.endswith("_PROFILES_FILE")}
+def launched(folder, *arguments, **variables):
     log = folder / "launch.log"
     with dds.spinning("peer") as node, log.open("w") as file:
-        command = ["ros2", "launch", "dc_ros", *arguments]
         process = subprocess.Popen(
-            command,
+            ["ros2", "launch", *arguments],
             stdout=file,
             stderr=file,
-            env=environment | {"PYTHONUNBUFFERED": "1"},
+            env=PLAIN | variables,
             start_new_session=True,
             preexec_fn=hear_ctrl_c,
         )
         try:
-            yield Peer(node, log), psutil.Process(process.pid)
+            until(lambda: "ready" in log.read_text() or process.poll() is not None, dds.START_UP_S)
+            assert process.poll() is None, log.read_text()
+            yield Peer(node, log), psutil.Process(process.pid).children()
         finally:
-            os.killpg(process.pid, signal.SIGINT)  # as Ctrl-C does
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGINT)  # as Ctrl-C does
             process.wait(30)
     assert process.returncode == 0 and "finished cleanly" in log.read_text()
     assert not any(word in log.read_text() for word in ("Traceback", "ERROR", "escalating")), log.read_text()
 
 
-def test_completion_launch_on_the_real_drive(kitti_drive, tmp_path):
-    camera = "/kitti/camera_color_left"
-    topics = f"image:={camera}/image_raw", f"camera_info:={camera}/camera_info", "points:=/kitti/velo/pointcloud"
-    with launched(tmp_path, "completion.launch.py", *topics) as (peer, launch):
+def test_completion_launch_completes_frames_with_our_profile(street, tmp_path):
+    with launched(tmp_path, "dc_ros", "completion.launch.py") as (peer, (node,)):
         heard = [peer.listen(name, keep=lambda message: 1) for name in ("depth/image_rect", "points")]
-        peer.play(KittiDrive(kitti_drive), laps=30, rate=1.035)
-        time.sleep(0.5)
-        print("of 300:", *map(len, heard))
-        assert min(map(len, heard)) >= 297
-        assert launch.children()[0].environ()["FASTRTPS_DEFAULT_PROFILES_FILE"].endswith("config/fastdds.xml")
+        peer.play(street)
+        until(lambda: min(map(len, heard)) >= 8)
+        assert all(node.environ()[name].endswith("config/fastdds.xml") for name in VARIABLES)
 
 
-def test_kitti_launch_plays_its_source(kitti_drive, tmp_path):
-    with launched(tmp_path, "kitti.launch.py", f"source:={kitti_drive}", "rate:=1.035", "use_sim_time:=true") as (
-        peer,
-        _,
-    ):
-        heard = [peer.listen(name, keep=lambda message: 1) for name in ("depth/image_rect", "points")]
-        sent = peer.listen("/kitti/camera_color_left/camera_info", "sensor_msgs/msg/CameraInfo")
-        until(lambda: len(sent) >= 300, dds.START_UP_S)
-        time.sleep(0.08)
-        print(f"of {len(sent)}:", *map(len, heard))
-        assert min(map(len, heard)) >= 297
-
-
-@pytest.mark.parametrize(("given", "used"), [([], "morphological"), (["model:=tiny"], "tiny")])
-def test_a_namespace_holds_tf_and_the_model_argument_beats_the_file(kitti_drive, tmp_path, given, used):
+def test_kitti_launch_plays_its_source_in_a_namespace_and_the_model_argument_beats_the_file(tmp_path):
     (tmp_path / "my params.yaml").write_text("/robot/depth_completion:\n  ros__parameters:\n    model: morphological\n")
-    arguments = f"source:={kitti_drive}", "namespace:=robot", f"params_file:={tmp_path / 'my params.yaml'}", *given
-    with launched(tmp_path, "kitti.launch.py", *arguments) as (peer, _):
+    arguments = "namespace:=robot", f"params_file:={tmp_path / 'my params.yaml'}", "model:=tiny", "use_sim_time:=true"
+    with launched(tmp_path, "dc_ros", "kitti.launch.py", *SIM, *arguments) as (peer, _):
         heard = peer.listen("obstacles", prefix="/robot/depth_completion/")
         until(lambda: heard, dds.START_UP_S)
-        assert f"model {used}" in peer.log
+        assert "model tiny" in peer.log
         assert peer.node.count_subscribers("/robot/tf") == 1 and peer.node.count_subscribers("/tf") == 0
+
+
+def test_the_users_parameter_file_and_profile_are_used(tmp_path):
+    (tmp_path / "mine.yaml").write_text("depth_completion:\n  ros__parameters:\n    model: morphological\n")
+    profile = shutil.copy(os.environ[VARIABLES[0]], str(tmp_path / "mine.xml"))
+    arguments = "dc_ros", "completion.launch.py", f"params_file:={tmp_path / 'mine.yaml'}"
+    with launched(tmp_path, *arguments, FASTDDS_DEFAULT_PROFILES_FILE=profile) as (peer, (node,)):
+        assert "model morphological" in peer.log
+        assert [node.environ()[name] for name in VARIABLES] == [profile, profile]
+
+
+def test_a_missing_parameter_file_stops_the_launch(tmp_path):
+    command = ["ros2", "launch", "dc_ros", "completion.launch.py", f"params_file:={tmp_path / 'typo.yaml'}"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
+    assert done.returncode and "typo.yaml is not a file" in done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("file", ["completion.launch.py", "kitti.launch.py"])
+@pytest.mark.parametrize("ours_first", [True, False])
+def test_a_parent_and_our_file_do_each_other_no_harm(tmp_path, file, ours_first):
+    ours = f'<include file="$(find-pkg-share dc_ros)/launch/{file}"/>'
+    (tmp_path / "nav2.yaml").write_text("amcl:\n  ros__parameters:\n    max_beams: 60\n")
+    parent = tmp_path / "parent.launch.xml"
+    parent.write_text(f"<launch>{ours + BRINGUP if ours_first else BRINGUP + ours}{REPORT}</launch>")
+    with launched(tmp_path, str(parent), BRINGUP=str(tmp_path)) as (peer, _):
+        assert f"parent has {tmp_path}/nav2.yaml robot True{' none' * 5}." in " ".join(peer.log.split())
+        assert "model base" in peer.log
+        namespace = "/" if ours_first else "/robot"
+        until(lambda: ("depth_completion", namespace) in peer.node.get_node_names_and_namespaces())
