@@ -20,6 +20,8 @@ ARGUMENTS = {
     "camera_info": ("camera_info", "Its CameraInfo topic"),
     "points": ("points", "The LiDAR's PointCloud2 topic"),
     "namespace": ("", "Namespace of the node, and of its /tf and /tf_static"),
+    "tf": ("tf", "The TF topic; /tf where robots in namespaces share one"),
+    "tf_static": ("tf_static", "The static TF topic, likewise"),
     "params_file": (SHIPPED_PARAMETERS, "Parameter file"),
     "model": ("", "base, tiny, morphological or a weights file, in place of the parameter file's"),
     "use_sim_time": ("false", "Follow /clock"),

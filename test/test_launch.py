@@ -73,6 +73,17 @@ def test_kitti_launch_plays_its_source_in_a_namespace_and_the_model_argument_bea
         assert peer.node.count_subscribers("/robot/tf") == 1 and peer.node.count_subscribers("/tf") == 0
 
 
+def test_a_namespace_that_moved_tf_is_told_and_the_tf_arguments_undo_it(street, tmp_path):
+    topics = "namespace:=robot", "image:=/image", "camera_info:=/camera_info", "points:=/points"
+    with launched(tmp_path, "dc_ros", "completion.launch.py", *topics) as (peer, _):
+        peer.play(street, laps=2, rate=1)
+        until(lambda: "reads TF on /robot/tf" in peer.log)
+    with launched(tmp_path, "dc_ros", "completion.launch.py", *topics, "tf:=/tf", "tf_static:=/tf_static") as (peer, _):
+        heard = peer.listen("obstacles", prefix="/robot/depth_completion/")
+        peer.play(street, rate=1)
+        until(lambda: heard)
+
+
 def test_the_users_parameter_file_and_profile_are_used(tmp_path):
     (tmp_path / "mine.yaml").write_text("depth_completion:\n  ros__parameters:\n    model: morphological\n")
     profile = shutil.copy(os.environ[VARIABLES[0]], str(tmp_path / "mine.xml"))

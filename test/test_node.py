@@ -2,6 +2,7 @@
 
 import copy
 import subprocess
+import sys
 import time
 
 import cv2
@@ -207,6 +208,16 @@ def test_a_bad_parameter_stops_start_up(name, value, cause):
     with dds.node_process({}, {name: value}, stderr=subprocess.PIPE, text=True) as process:
         said = process.communicate(timeout=60)[1]
     assert process.returncode == 1 and cause in said and "Traceback" not in said
+
+
+@pytest.mark.parametrize(("block", "starts"), [("/**", True), ("/**/depth_completion", False)])
+def test_an_unknown_name_stops_start_up_only_under_our_node(tmp_path, block, starts):
+    (tmp_path / "p.yaml").write_text(f"{block}:\n  ros__parameters:\n    mode: fast\n")
+    command = [sys.executable, "-m", "dc_ros.ros.main", "--ros-args", "--params-file", tmp_path / "p.yaml"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        line = next(line for line in process.stderr if "ready" in line or "FATAL" in line)
+        process.terminate()
+    assert ("ready" if starts else "no parameter mode") in line
 
 
 def test_a_familys_weights_run_in_the_node(street, tmp_path):

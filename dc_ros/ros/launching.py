@@ -23,8 +23,9 @@ def namespaced_node(context: LaunchContext, remappings: Mapping[str, str] | None
     namespace = context.launch_configurations.get("namespace", "")
     # A parent like Nav2's bringup pushes its `namespace`, and we inherit that argument as well.
     already_pushed = context.launch_configurations.get("ros_namespace", "").endswith(f"/{namespace.strip('/')}")
+    transforms = [(f"/{name}", context.launch_configurations.get(name, name)) for name in ("tf", "tf_static")]
     return Node(
         namespace="" if already_pushed and not namespace.startswith("/") else namespace,
-        remappings=[*(remappings or {}).items(), ("/tf", "tf"), ("/tf_static", "tf_static")],
+        remappings=[*(remappings or {}).items(), *transforms],
         **options,
     )
