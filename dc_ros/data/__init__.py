@@ -1,1 +1,0 @@
-"""Data sets, bags and the simulator."""

@@ -1,1 +1,0 @@
-"""Checking a rig from its recording."""

@@ -1,0 +1,1 @@
+"""Scoring depth, and checking a rig."""

@@ -1,0 +1,1 @@
+"""ROS messages as typed values, decoded once at the door, and results as messages."""

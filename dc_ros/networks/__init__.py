@@ -1,0 +1,1 @@
+"""The torch modules: the guided network, the survey's families, and export."""

@@ -1,0 +1,1 @@
+"""Cameras and LiDARs: their settings, intrinsics and extrinsics."""

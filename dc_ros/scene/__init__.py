@@ -1,0 +1,1 @@
+"""Poses, deskewing, and the memory of sweeps."""
