@@ -21,7 +21,7 @@ U: Any = np.uint32
 # All of fastmath but the promise of no NaN and no infinity: sensors send both.
 OPTIONS = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
 _TEAM = threading.Lock()  # without OpenMP, numba aborts if two callers use its threads at once
-_ROOT = Path(__file__).parents[2]
+_ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (dc_ros[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 

@@ -5,7 +5,7 @@ import pytest
 from support import Recorded
 
 from dc_ros import DepthCompleter
-from dc_ros.data.sim.drive import SimulatedDrive
+from dc_ros.sim.drive import SimulatedDrive
 
 
 @pytest.fixture(scope="session")

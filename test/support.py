@@ -10,14 +10,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from dc_ros.data import pngs
-from dc_ros.data.recording import Record, Topic
-from dc_ros.data.replay import Replay
-from dc_ros.data.sim import lidar, sensor, shading
-from dc_ros.data.sim.raycast import World
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
-from dc_ros.stream import messages
+from dc_ros.msgs import messages
+from dc_ros.recordings import pngs
+from dc_ros.recordings.recording import Record, Topic
+from dc_ros.recordings.replay import Replay
+from dc_ros.sim import lidar, sensor, shading
+from dc_ros.sim.raycast import World
 from dc_ros.stream.outputs import OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
@@ -29,7 +29,7 @@ CAMERA_FROM_LIDAR = invert(BODY_FROM_OPTICAL)
 
 def bags():
     pytest.importorskip("rosbags")
-    return importlib.import_module("dc_ros.data.bags")
+    return importlib.import_module("dc_ros.recordings.bags")
 
 
 def hear_ctrl_c():

@@ -8,10 +8,11 @@ from scipy.ndimage import distance_transform_edt
 from support import RIGS, rig, serve
 
 from dc_ros import DepthCompleter
-from dc_ros.data import kitti_depth, pngs
-from dc_ros.data.datasets import open_dataset
-from dc_ros.data.sweeps import object_sweeps, sweep_of
-from dc_ros.learning.metrics import errors
+from dc_ros.datasets import kitti_depth
+from dc_ros.datasets.dataset import open_dataset
+from dc_ros.evaluation.held_out import object_sweeps, sweep_of
+from dc_ros.evaluation.metrics import errors
+from dc_ros.recordings import pngs
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +70,7 @@ def test_trust_and_sigma(kitti, completer, lines, least_trusted, most_wrong):
 
 
 def test_indoors_with_500_points(data, completer):
-    from dc_ros.data.frame import Frame
+    from dc_ros.completion.frame import Frame
 
     frames, K = [], np.array([[521, 0, 325], [0, 521, 250], [0, 0, 1.0]])
     for number in (1, 2):

@@ -6,10 +6,10 @@ import pytest
 import yaml
 from support import Recorded, points_in, serve, still
 
-from dc_ros.data.kitti_raw import KittiDrive
 from dc_ros.geometry.calibration import Calibration, flat
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_rotation_vector
-from dc_ros.stream import messages
+from dc_ros.msgs import messages
+from dc_ros.recordings.kitti_raw import KittiDrive
 from dc_ros.stream.outputs import OUTPUTS, invented_frames
 
 K = np.array([[400.0, 0, 322], [0, 405, 236], [0, 0, 1]])

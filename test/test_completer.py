@@ -12,10 +12,10 @@ from support import serve
 
 from dc_ros import DepthCompleter
 from dc_ros.cli import main
-from dc_ros.completion import weights
 from dc_ros.completion.blend import CHANNELS, blend_maps
 from dc_ros.completion.prefill import CANDIDATES, FEATURES, prefill
 from dc_ros.learning.recipe import SHIPPED, Recipe
+from dc_ros.networks import weights
 
 MODELS = ("base", "tiny", "morphological")
 K = np.array([[600.0, 0, 160], [0, 600, 20], [0, 0, 1]])
@@ -240,5 +240,5 @@ def test_auto_takes_the_cpu_and_says_so_when_cuda_is_listed_but_cannot_run(frame
 def test_the_nodes_path_imports_nothing_of_training():
     code = "import sys, dc_ros.stream.warm_up as w; w.Pipeline(w.Settings(), ''); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "dc_ros.completion.network" in loaded
+    assert "dc_ros.networks.guided" in loaded
     assert not [name for name in loaded if name.startswith(("dc_ros.learning", "dc_ros.data", "rclpy", "rosbags"))]

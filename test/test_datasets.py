@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dc_ros.cli import main
-from dc_ros.data.datasets import open_dataset
-from dc_ros.learning.metrics import errors
+from dc_ros.datasets.dataset import open_dataset
+from dc_ros.evaluation.metrics import errors
 
 BGR = np.full((48, 64, 3), (10, 20, 30), np.uint8)
 K_TEXT = "70 0 32\n0 71 24\n0 0 1\n"

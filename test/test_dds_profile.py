@@ -9,8 +9,8 @@ import dds
 import psutil
 import pytest
 
+from dc_ros.msgs import messages
 from dc_ros.ros.dds_profile import VARIABLES
-from dc_ros.stream import messages
 
 DRIVER = """
 import sys, time, rclpy

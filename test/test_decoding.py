@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from support import STAMP, bags, xyz_cloud
 
-from dc_ros.stream import messages
-from dc_ros.stream.clouds import decode_cloud, decode_points
-from dc_ros.stream.images import Gain, decode_image
-from dc_ros.stream.messages import Message
-from dc_ros.stream.sweep import Timing
+from dc_ros.msgs import messages
+from dc_ros.msgs.clouds import decode_cloud, decode_points
+from dc_ros.msgs.images import Gain, decode_image
+from dc_ros.msgs.messages import Message
+from dc_ros.msgs.sweep import Timing
 
 HEADER = messages.header(STAMP, "camera")
 RGB = (200, 90, 30)

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from support import STAMP, Recorded, serve, shifted
 
-from dc_ros.data.kitti_raw import KittiDrive
-from dc_ros.data.recording import Record
-from dc_ros.data.replay import Replay
-from dc_ros.data.sim import lidar, places
-from dc_ros.data.sim.raycast import World
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
-from dc_ros.stream import messages
+from dc_ros.msgs import messages
+from dc_ros.msgs.sweep import Timing
+from dc_ros.recordings.kitti_raw import KittiDrive
+from dc_ros.recordings.recording import Record
+from dc_ros.recordings.replay import Replay
+from dc_ros.sim import lidar, places
+from dc_ros.sim.raycast import World
 from dc_ros.stream.settings import Settings
-from dc_ros.stream.sweep import Timing
 
 WORLD = World(places.warehouse(np.random.default_rng(4)))
 CAMERA, LIDAR = from_euler((0, 0, 0.9)) @ BODY_FROM_OPTICAL, from_euler((0.4, 0, 1.0))

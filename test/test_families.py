@@ -6,15 +6,14 @@ import torch
 from support import serve
 
 from dc_ros.cli import main
-from dc_ros.completion import weights
-from dc_ros.data.sim.frames import random_frames
-from dc_ros.learning import families
-from dc_ros.learning.families import dedn, gldp, isnr, lfpc, ncnn, sacnn, three_dac
-from dc_ros.learning.families.blocks import Inputs
 from dc_ros.learning.learner import Learner
-from dc_ros.learning.maps import rays_of
 from dc_ros.learning.recipe import FAMILY
 from dc_ros.learning.samples import crops, join
+from dc_ros.networks import families, weights
+from dc_ros.networks.families import dedn, gldp, isnr, lfpc, ncnn, sacnn, three_dac
+from dc_ros.networks.families.blocks import Inputs
+from dc_ros.networks.maps import rays_of
+from dc_ros.sim.frames import random_frames
 
 SIZE = (1, 1, 32, 32)
 

@@ -4,13 +4,13 @@ import pytest
 from scipy.linalg import expm
 from scipy.spatial.transform import Rotation, Slerp
 
-from dc_ros.data.sim import lidar
 from dc_ros.geometry import motion, rigid
 from dc_ros.geometry.lens import Lens, Rectifier
 from dc_ros.geometry.projection import points_of, project
 from dc_ros.geometry.rings import find_rings
 from dc_ros.geometry.tree import NotConnectedError, NotCoveredError, TransformTree
 from dc_ros.geometry.visibility import without_hidden
+from dc_ros.sim import lidar
 
 K = np.array([[500.0, 0, 320], [0, 500, 240], [0, 0, 1]])
 

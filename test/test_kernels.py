@@ -11,7 +11,7 @@ import pytest
 import dc_ros
 
 KERNEL = """
-from dc_ros.geometry.jit import kernel
+from dc_ros.kernels import kernel
 from dc_ros.helper import scaled
 
 @kernel
@@ -22,7 +22,7 @@ HELPER = """
 from dc_ros import (
     constants,
 )
-from dc_ros.geometry.jit import inline
+from dc_ros.kernels import inline
 
 @inline
 def scaled(x):

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from support import Recorded, serve
 
-from dc_ros.data.kitti_raw import KittiDrive
-from dc_ros.data.recording import Record
-from dc_ros.data.sim.drive import START_NS, SimulatedDrive
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import apply, invert
-from dc_ros.stream import messages
-from dc_ros.stream.clouds import decode_points
+from dc_ros.msgs import messages
+from dc_ros.msgs.clouds import decode_points
+from dc_ros.recordings.kitti_raw import KittiDrive
+from dc_ros.recordings.recording import Record
+from dc_ros.sim.drive import START_NS, SimulatedDrive
 
 END, START = START_NS + 10**8, START_NS
 # Time field, its type and offset, point step, header stamp, its value from seconds before END, and no return.

@@ -13,11 +13,11 @@ from dds import running, until
 from support import RIGS, Recorded, bags, points_in, rig, shifted
 
 from dc_ros.cli import main
-from dc_ros.data.kitti_raw import KittiDrive
-from dc_ros.data.recording import Record
 from dc_ros.geometry.rigid import invert
-from dc_ros.stream import messages
-from dc_ros.stream.messages import Message, stamp_ns
+from dc_ros.msgs import messages
+from dc_ros.msgs.messages import Message, stamp_ns
+from dc_ros.recordings.kitti_raw import KittiDrive
+from dc_ros.recordings.recording import Record
 from dc_ros.stream.outputs import OUTPUTS
 
 KITTI_TOPICS = {
@@ -221,8 +221,7 @@ def test_an_unknown_name_stops_start_up_only_under_our_node(tmp_path, block, sta
 
 
 def test_a_familys_weights_run_in_the_node(street, tmp_path):
-    from dc_ros.completion import weights
-    from dc_ros.learning import families
+    from dc_ros.networks import families, weights
 
     weights.save(weights.Weights(families.build("RDM"), {"family": "RDM"}, {}), tmp_path / "rdm")
     with running(tmp_path, model=str(tmp_path / "rdm")) as peer:

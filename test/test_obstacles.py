@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from support import CAMERA_FROM_LIDAR, in_world, obstacles, photograph, points_in, serve, still, xyz_cloud
 
-from dc_ros.data.sim.scene import BOX, CYLINDER, ROAD, Material, Scene
 from dc_ros.geometry.rigid import from_euler
-from dc_ros.stream import messages
-from dc_ros.stream.clouds import decode_points
+from dc_ros.msgs import messages
+from dc_ros.msgs.clouds import decode_points
+from dc_ros.sim.scene import BOX, CYLINDER, ROAD, Material, Scene
 from dc_ros.stream.outputs import OUTPUTS
 
 WALL_M = 25

@@ -13,12 +13,12 @@ import pytest
 from support import Recorded, bags, hear_ctrl_c, serve, shifted
 
 from dc_ros.cli import main
-from dc_ros.data.kitti_raw import KittiDrive
-from dc_ros.data.recording import Record
-from dc_ros.data.sim.drive import SimulatedDrive
 from dc_ros.geometry.rigid import from_rotation_vector, invert
-from dc_ros.stream import messages
-from dc_ros.stream.messages import stamp_ns
+from dc_ros.msgs import messages
+from dc_ros.msgs.messages import stamp_ns
+from dc_ros.recordings.kitti_raw import KittiDrive
+from dc_ros.recordings.recording import Record
+from dc_ros.sim.drive import SimulatedDrive
 
 convert = pytest.importorskip("rosbags.convert")
 DEPTH = "/depth_completion/depth/image_rect"

@@ -15,9 +15,9 @@ import pytest
 from support import STAMP, Recorded, bags, shifted
 
 from dc_ros.cli import main
-from dc_ros.completion import weights
-from dc_ros.data import pngs
-from dc_ros.stream.messages import stamp_ns
+from dc_ros.msgs.messages import stamp_ns
+from dc_ros.networks import weights
+from dc_ros.recordings import pngs
 from dc_ros.stream.pipeline import Pipeline
 
 rosbag2 = pytest.importorskip("rosbags.rosbag2")

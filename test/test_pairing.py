@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from dc_ros.stream import messages
-from dc_ros.stream.messages import Message, stamp_ns
+from dc_ros.msgs import messages
+from dc_ros.msgs.messages import Message, stamp_ns
 from dc_ros.stream.pairing import Pairer
 
 MS = 10**6

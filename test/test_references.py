@@ -7,9 +7,9 @@ from support import STAMP
 
 from dc_ros.geometry.rigid import from_euler
 from dc_ros.geometry.tree import TransformTree
+from dc_ros.msgs import messages
+from dc_ros.msgs.images import ENCODINGS, decode_image
 from dc_ros.ros.convert import ros_type, to_ros
-from dc_ros.stream import messages
-from dc_ros.stream.images import ENCODINGS, decode_image
 
 KNOWN_TO_CV_BRIDGE = [name for name in ENCODINGS if name.startswith(("rgb", "bgr", "mono", "bayer", "yuv422"))]
 

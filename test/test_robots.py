@@ -5,7 +5,7 @@ import pytest
 from support import Recorded, serve
 
 from dc_ros.cli import main
-from dc_ros.data.replay import Replay
+from dc_ros.recordings.replay import Replay
 from dc_ros.stream.settings import Settings
 
 

@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 from support import STAMP
 
-from dc_ros.stream import messages
-from dc_ros.stream.fault import FaultError
+from dc_ros.fault import FaultError
+from dc_ros.msgs import messages
+from dc_ros.msgs.images import ENCODINGS
+from dc_ros.msgs.sweep import Timing
+from dc_ros.rig.mounting import Compensation
 from dc_ros.stream.health import ERROR, OK, Health, Served
-from dc_ros.stream.images import ENCODINGS
 from dc_ros.stream.intake import Intake
 from dc_ros.stream.outputs import OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
-from dc_ros.stream.placing import Compensation
 from dc_ros.stream.settings import Settings
-from dc_ros.stream.sweep import Timing
 from dc_ros.stream.warm_up import wall_job
 
 TOPICS = {"image": "/image", "points": "/points", "camera_info": "/camera_info"}
@@ -100,9 +100,9 @@ def test_ten_thousand_damaged_messages():
 def test_input_past_the_limits_is_refused_without_memory():
     code = """
 import resource, cv2, numpy as np, psutil
-from dc_ros.stream import messages
-from dc_ros.stream.clouds import decode_points
-from dc_ros.stream.images import decode_image
+from dc_ros.msgs import messages
+from dc_ros.msgs.clouds import decode_points
+from dc_ros.msgs.images import decode_image
 from support import xyz_cloud
 png = messages.Message("", format="png", data=cv2.imencode(".png", np.zeros((9000, 9000), np.uint8))[1])
 image, cloud = messages.image(None, np.zeros((8000, 9000), np.uint8), "mono8"), xyz_cloud(np.zeros((5_000_001, 3)))

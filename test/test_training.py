@@ -13,12 +13,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dc_ros import DepthCompleter
 from dc_ros.cli import main
-from dc_ros.completion import weights
-from dc_ros.data.replay import Replay
-from dc_ros.data.sim.frames import random_frames
-from dc_ros.data.sweeps import Sweep, recorded_sweeps
+from dc_ros.evaluation.held_out import Sweep, recorded_sweeps
 from dc_ros.learning import adaptation, losses, training
 from dc_ros.learning.learner import Learner
+from dc_ros.networks import weights
+from dc_ros.recordings.replay import Replay
+from dc_ros.sim.frames import random_frames
 from dc_ros.stream.settings import Settings
 
 SMALL = "steps: 6\nbatch: 2\ncrop: [32, 48]\npool: 24\nreuse: 0.5\nlearning_rate: 1e-3\n"
@@ -116,7 +116,7 @@ def test_adapting_keeps_data_apart_and_writes_only_what_is_better(street, tmp_pa
 
 
 def test_neighbouring_sweeps_add_true_depth(street):
-    from dc_ros.data.sim.drive import SimulatedDrive
+    from dc_ros.sim.drive import SimulatedDrive
 
     sweeps = list(recorded_sweeps(Replay(street, Settings())))
     own, around = sweeps[5], [sweep for sweep in sweeps if sweeps[5].is_near(sweep)]

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from dc_ros.cli import main
-from dc_ros.data.bags import BagWriter
-from dc_ros.data.replay import Replay
-from dc_ros.data.sim.drive import SimulatedDrive
+from dc_ros.evaluation import metrics
 from dc_ros.geometry.rigid import from_euler
-from dc_ros.learning import metrics
-from dc_ros.stream.messages import stamp_ns
+from dc_ros.msgs.messages import stamp_ns
+from dc_ros.recordings.bags import BagWriter
+from dc_ros.recordings.replay import Replay
+from dc_ros.sim.drive import SimulatedDrive
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
 

@@ -11,16 +11,16 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dc_ros.data.sim import lidar
-from dc_ros.data.sim.drive import START_NS, SimulatedDrive
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import invert
-from dc_ros.stream import messages
-from dc_ros.stream.clouds import decode_cloud
+from dc_ros.msgs import messages
+from dc_ros.msgs.clouds import decode_cloud
+from dc_ros.rig.mounting import Compensation, Motion, Mount
+from dc_ros.sim import lidar
+from dc_ros.sim.drive import START_NS, SimulatedDrive
 from dc_ros.stream.intake import Job
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
-from dc_ros.stream.placing import Compensation, Motion, Mount
 from dc_ros.stream.settings import Settings
 
 STAGES = ("decode", "rectify", "project", "pre-fill", "network", "mask", "encode")

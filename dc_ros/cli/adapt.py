@@ -9,12 +9,12 @@ from tqdm import tqdm
 
 from dc_ros.cli import options as shared
 from dc_ros.cli.destination import Inputs, add_force
-from dc_ros.completion import weights
 from dc_ros.completion.completer import choose_device
-from dc_ros.data import earlier
-from dc_ros.data.scoring import open_sweeps
+from dc_ros.evaluation.sources import open_sweeps
 from dc_ros.files import user_path
 from dc_ros.learning import adaptation
+from dc_ros.networks import weights
+from dc_ros.recordings import earlier
 
 MOST_FRAMES = 400  # they are held in memory
 CLEARLY = 0.98  # what the tuned weights must gain over those held back

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from tqdm import tqdm
 
+from dc_ros.bench.stages import STAGES, Case, time_case
 from dc_ros.cli import options as shared
 from dc_ros.cli.tables import table
-from dc_ros.data.replay import Replay
-from dc_ros.diagnosis.timing import STAGES, Case, time_case
+from dc_ros.recordings.replay import Replay
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
 

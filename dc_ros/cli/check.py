@@ -6,9 +6,9 @@ from pathlib import Path
 
 from dc_ros.cli import options as shared
 from dc_ros.cli.destination import Inputs
-from dc_ros.data import pngs
-from dc_ros.diagnosis.checkup import examine
+from dc_ros.evaluation.checkup import examine
 from dc_ros.files import user_path
+from dc_ros.recordings import pngs
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -11,14 +11,14 @@ import numpy as np
 
 from dc_ros.cli import options as shared
 from dc_ros.cli.destination import Inputs
-from dc_ros.data import pngs
-from dc_ros.data.replay import Replay
-from dc_ros.data.sim.drive import SimulatedDrive
-from dc_ros.data.sweeps import sweep_of
+from dc_ros.evaluation import metrics
+from dc_ros.evaluation.held_out import sweep_of
 from dc_ros.files import user_path
-from dc_ros.learning import metrics
+from dc_ros.msgs.messages import stamp_ns
+from dc_ros.recordings import pngs
+from dc_ros.recordings.replay import Replay
+from dc_ros.sim.drive import SimulatedDrive
 from dc_ros.stream import pictures
-from dc_ros.stream.messages import stamp_ns
 from dc_ros.stream.pipeline import Pipeline, Result
 
 SHOWN_FRAMES = 10

@@ -13,7 +13,7 @@ from typing import Protocol, TypeVar
 from tqdm import tqdm
 
 from dc_ros.cli.stopping import uninterrupted
-from dc_ros.data.earlier import PARTIAL
+from dc_ros.recordings.earlier import PARTIAL
 from dc_ros.stream.settings import Settings
 
 BUILT_IN = ("sim", "base", "tiny", "morphological")  # sources and models that are no paths

@@ -14,11 +14,11 @@ from dc_ros.cli import options as shared
 from dc_ros.cli.destination import Inputs
 from dc_ros.cli.tables import table
 from dc_ros.completion.completer import DepthCompleter
-from dc_ros.data import pngs
-from dc_ros.data.frame import Frame
-from dc_ros.data.scoring import open_scored
+from dc_ros.completion.frame import Frame
+from dc_ros.evaluation import metrics
+from dc_ros.evaluation.sources import open_scored
 from dc_ros.files import replacing, user_path
-from dc_ros.learning import metrics
+from dc_ros.recordings import pngs
 from dc_ros.stream import pictures
 
 HEADINGS = {

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from dc_ros.cli.destination import Inputs, add_force
-from dc_ros.data import earlier
 from dc_ros.files import user_path
+from dc_ros.recordings import earlier
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(options: Namespace) -> None:
     import onnxscript  # noqa: F401  (torch's own error would not name the extra)
 
-    from dc_ros.completion.export import export_onnx
+    from dc_ros.networks.export import export_onnx
 
     export_onnx(options.model, Inputs(options.model).claim(options.output, options.force, earlier.onnx).path)
     print(f"wrote {options.output}; docs/performance.md shows how to feed it")

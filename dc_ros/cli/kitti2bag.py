@@ -5,9 +5,9 @@ from argparse import ArgumentParser, Namespace
 from tqdm import tqdm
 
 from dc_ros.cli.destination import Inputs, add_force
-from dc_ros.data import earlier
-from dc_ros.data.recording import open_recording
 from dc_ros.files import user_path
+from dc_ros.recordings import earlier
+from dc_ros.recordings.recording import open_recording
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    from dc_ros.data.bags import BagWriter
+    from dc_ros.recordings.bags import BagWriter
 
     destination = Inputs(options.drive).claim(options.output, options.force, earlier.converted_bag)
     drive = open_recording(options.drive)

@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 
 from dc_ros.cli.tables import table
-from dc_ros.completion import weights
-from dc_ros.learning.families import FAMILIES
+from dc_ros.networks import weights
+from dc_ros.networks.families import FAMILIES
 
 SHIPPED = {"base": "the default", "tiny": "for small boards"}
 

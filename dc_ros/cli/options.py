@@ -3,10 +3,10 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 
-from dc_ros.data.recording import open_recording
-from dc_ros.data.replay import Replay
-from dc_ros.data.topics import choose_sensors, choose_transforms, namespace_of
 from dc_ros.files import user_path
+from dc_ros.recordings.recording import open_recording
+from dc_ros.recordings.replay import Replay
+from dc_ros.recordings.topics import choose_sensors, choose_transforms, namespace_of
 from dc_ros.stream.parameter_files import Parameters, read_for_robot
 from dc_ros.stream.settings import Settings
 

@@ -4,7 +4,7 @@ import os
 from argparse import ArgumentParser, Namespace
 
 from dc_ros.cli.options import SOURCE_HELP, positive
-from dc_ros.data.recording import open_recording
+from dc_ros.recordings.recording import open_recording
 from dc_ros.ros.dds_profile import profile_variables
 from dc_ros.ros.main import stop_on_signals
 

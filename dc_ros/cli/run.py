@@ -11,10 +11,10 @@ from tqdm import tqdm
 
 from dc_ros.cli import options as shared
 from dc_ros.cli.destination import Inputs, Writer, add_force
-from dc_ros.data import earlier
-from dc_ros.data.replay import Replay
-from dc_ros.data.sinks import CODECS, BagSink, FileSink, VideoSink
 from dc_ros.files import user_path
+from dc_ros.recordings import earlier
+from dc_ros.recordings.replay import Replay
+from dc_ros.recordings.sinks import CODECS, BagSink, FileSink, VideoSink
 from dc_ros.stream.outputs import OUTPUTS
 from dc_ros.stream.pipeline import Pipeline, Result
 

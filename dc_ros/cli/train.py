@@ -11,14 +11,14 @@ import yaml
 from dc_ros.cli.destination import Inputs, add_force
 from dc_ros.cli.options import positive
 from dc_ros.completion.completer import choose_device
-from dc_ros.completion.weights import ARCHITECTURES
-from dc_ros.data import earlier
-from dc_ros.data.datasets import open_dataset
-from dc_ros.data.sim.frames import random_frames
+from dc_ros.datasets.dataset import open_dataset
 from dc_ros.files import user_path
 from dc_ros.learning import losses, recipe
-from dc_ros.learning.families import FAMILIES
 from dc_ros.learning.pool import Source
+from dc_ros.networks.families import FAMILIES
+from dc_ros.networks.weights import ARCHITECTURES
+from dc_ros.recordings import earlier
+from dc_ros.sim.frames import random_frames
 
 
 def add_arguments(parser: ArgumentParser) -> None:

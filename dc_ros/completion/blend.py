@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dc_ros.completion.prefill import CANDIDATES, FEATURES, MOST_COLUMNS
-from dc_ros.geometry.jit import OPTIONS, F, inline, kernel, parallel, share_rows
+from dc_ros.kernels import OPTIONS, F, inline, kernel, parallel, share_rows
 
 # The head's channels: a logit for each candidate, then these.
 REFERENCE, RESIDUAL, NOISE, DOUBT, CHANNELS = range(CANDIDATES, CANDIDATES + 5)

@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from dc_ros.completion import morphological, pixels, weights
-from dc_ros.completion.network import Conv, Estimate, GuidedNet, geometric_sigma
+from dc_ros.completion import morphological, pixels
 from dc_ros.completion.prefill import CELLS_PER_RADIAN, Grid, prefill
 from dc_ros.geometry.visibility import without_hidden
 from dc_ros.limits import MAX_RELATIVE_SIGMA, check_image_size
+from dc_ros.networks import weights
+from dc_ros.networks.guided import Conv, Estimate, GuidedNet, geometric_sigma
 from dc_ros.stopwatch import Stopwatch
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}

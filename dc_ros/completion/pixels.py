@@ -5,7 +5,7 @@ import numpy as np
 
 from dc_ros.completion.prefill import Grid
 from dc_ros.completion.returns import minmod
-from dc_ros.geometry.jit import F, kernel
+from dc_ros.kernels import F, kernel
 
 UNSUPPORTED_SIGMA = F(1)  # relative, outside the band
 SENSOR_SIGMA = F(0.008)  # what no frame shows: ring biases, calibration, rounding to a pixel

@@ -14,7 +14,7 @@ import torch
 from numba import prange
 
 from dc_ros.completion import returns as r
-from dc_ros.geometry.jit import F, U, inline, kernel, parallel, share_rows
+from dc_ros.kernels import F, U, inline, kernel, parallel, share_rows
 
 # Features 0 to 8 are candidate depths, as log ratios to the reference.
 QUADRANTS, FROM_ABOVE, FROM_BELOW, NEAR, FAR, WIDE, CANDIDATES = 0, 4, 5, 6, 7, 8, 9

@@ -6,7 +6,7 @@ rings, so it serves rosettes and scattered points too.
 
 import numpy as np
 
-from dc_ros.geometry.jit import F, U, inline, kernel
+from dc_ros.kernels import F, U, inline, kernel
 
 UP_LEFT, UP_RIGHT, DOWN_LEFT, DOWN_RIGHT = range(4)
 

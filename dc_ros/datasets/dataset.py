@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dc_ros.data import folder, kitti_depth, nyu, void
-from dc_ros.data.frame import Frame
+from dc_ros.completion.frame import Frame
+from dc_ros.datasets import folder, kitti_depth, nyu, void
 
 
 @dataclass

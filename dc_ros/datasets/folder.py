@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dc_ros.data import pngs
-from dc_ros.data.frame import Frame
+from dc_ros.completion.frame import Frame
+from dc_ros.recordings import pngs
 
 
 def find(path: Path, split: str) -> list[Callable[[], Frame]]:

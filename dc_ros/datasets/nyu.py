@@ -10,7 +10,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dc_ros.data.frame import Frame
+from dc_ros.completion.frame import Frame
 from dc_ros.geometry.projection import cropped_intrinsics, resized_intrinsics
 
 FULL_K = np.array([[518.8579, 0, 325.5824], [0, 519.4696, 253.7362], [0, 0, 1]])

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dc_ros.data.sweeps import Sweep
-from dc_ros.geometry.jit import kernel
+from dc_ros.evaluation.held_out import Sweep
 from dc_ros.geometry.projection import resized_intrinsics
+from dc_ros.kernels import kernel
 
 STEP_DEG, REACH_DEG, ROLL_STEP_DEG = 0.2, 4.0, 0.8
 FOCAL = 300  # images are compared at this focal length, in pixels

@@ -8,16 +8,16 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from dc_ros.data.replay import Replay
-from dc_ros.data.sweeps import Sweep, sweep_of
-from dc_ros.diagnosis.alignment import align
+from dc_ros.evaluation import metrics
+from dc_ros.evaluation.alignment import align
+from dc_ros.evaluation.held_out import Sweep, sweep_of
+from dc_ros.fault import FaultError
 from dc_ros.geometry.rigid import from_rotation_vector, invert, to_quaternion
 from dc_ros.geometry.tree import NotCoveredError
-from dc_ros.learning import metrics
+from dc_ros.msgs.messages import frame_name, stamp_ns
+from dc_ros.recordings.replay import Replay
 from dc_ros.stream import pictures
-from dc_ros.stream.fault import FaultError
 from dc_ros.stream.intake import Job
-from dc_ros.stream.messages import frame_name, stamp_ns
 from dc_ros.stream.pipeline import Pipeline, Projected
 
 MOST_CLOUDS, SAMPLES = 600, 20

@@ -8,17 +8,17 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dc_ros.data import pngs
-from dc_ros.data.frame import Frame
-from dc_ros.data.kitti_raw import read_sweep
-from dc_ros.data.replay import Replay
+from dc_ros.completion.frame import Frame
 from dc_ros.geometry import motion
 from dc_ros.geometry.calibration import KittiCalibration
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import apply, invert
 from dc_ros.geometry.rings import find_rings
 from dc_ros.geometry.visibility import without_hidden
-from dc_ros.stream.messages import stamp_ns
+from dc_ros.msgs.messages import stamp_ns
+from dc_ros.recordings import pngs
+from dc_ros.recordings.kitti_raw import read_sweep
+from dc_ros.recordings.replay import Replay
 from dc_ros.stream.pipeline import Pipeline, Projected
 
 STAND_IN_RINGS = 16

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from dc_ros.data import kitti_depth, sweeps
-from dc_ros.data.datasets import open_dataset
-from dc_ros.data.frame import Frame
-from dc_ros.data.replay import Replay
+from dc_ros.completion.frame import Frame
+from dc_ros.datasets import kitti_depth
+from dc_ros.datasets.dataset import open_dataset
+from dc_ros.evaluation import held_out as sweeps
 from dc_ros.files import user_path
+from dc_ros.recordings.replay import Replay
 
 
 class Scored(NamedTuple):

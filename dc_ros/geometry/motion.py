@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dc_ros.geometry.jit import kernel
 from dc_ros.geometry.rigid import invert, rotation_vector
+from dc_ros.kernels import kernel
 
 KITTI_SWEEP_S = 0.1031
 BLIND_M = 0.05  # drivers write a missing return as the origin

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dc_ros.geometry.jit import kernel
+from dc_ros.kernels import kernel
 
 NEAREST_M = 0.01
 FARTHEST_M = 10_000.0

@@ -7,7 +7,7 @@ corner, so ground at a grazing angle never hides itself.
 
 import numpy as np
 
-from dc_ros.geometry.jit import inline, kernel
+from dc_ros.kernels import inline, kernel
 
 BINS_PER_RADIAN = 300
 WIDEST_RING_GAP = 24  # bins: 4.5 degrees

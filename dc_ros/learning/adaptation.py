@@ -13,14 +13,14 @@ from torch import nn
 from tqdm import tqdm
 
 from dc_ros.completion.completer import DepthCompleter
-from dc_ros.data.frame import Frame
-from dc_ros.data.sim.frames import random_frames
-from dc_ros.data.sweeps import Sweep
-from dc_ros.learning import metrics
+from dc_ros.completion.frame import Frame
+from dc_ros.evaluation import metrics
+from dc_ros.evaluation.held_out import Sweep
 from dc_ros.learning.learner import Learner
 from dc_ros.learning.pool import batches
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import join
+from dc_ros.sim.frames import random_frames
 
 KEPT_APART = 0.2
 # At a higher rate, minutes are enough to learn a few streets by heart.

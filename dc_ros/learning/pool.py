@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from dc_ros.data.frame import Frame
+from dc_ros.completion.frame import Frame
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch, crops, join
 

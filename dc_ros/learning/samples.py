@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dc_ros.completion.frame import Frame
 from dc_ros.completion.prefill import Grid, prefill
-from dc_ros.data.frame import Frame
 from dc_ros.geometry.visibility import without_hidden
 
 

@@ -17,12 +17,12 @@ from torch import distributed
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from dc_ros.completion import weights
 from dc_ros.files import plain_link, replacing
 from dc_ros.learning.learner import Learner
 from dc_ros.learning.pool import Source, batches
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch
+from dc_ros.networks import weights
 from dc_ros.stream import pictures
 
 CHECKPOINT_S = 60

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from dc_ros.limits import MAX_POINTS
-from dc_ros.stream.messages import POINT_TYPES, frame_name, stamp_ns
-from dc_ros.stream.sweep import Sweep, Timing, returns_of
+from dc_ros.msgs.messages import POINT_TYPES, frame_name, stamp_ns
+from dc_ros.msgs.sweep import Sweep, Timing, returns_of
 
 TIME_FIELDS = ("time", "t", "timestamp", "time_stamp", "offset_time", "time_offset", "timestamps", "stamps")
 LONGEST_SWEEP_S, USUAL_SWEEP_S = 1.0, 0.1

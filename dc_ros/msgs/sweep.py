@@ -5,8 +5,8 @@ from enum import Enum
 
 import numpy as np
 
-from dc_ros.geometry.jit import kernel
 from dc_ros.geometry.motion import BLIND_M
+from dc_ros.kernels import kernel
 
 LEAST_REPEATS = 4  # a multi-return LiDAR may give one point three times
 FILLER_WITHIN_M = 5.0  # of the frame's origin, for it to be the LiDAR's place

@@ -5,10 +5,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from dc_ros.completion import weights
-from dc_ros.completion.network import GuidedNet
 from dc_ros.completion.prefill import FEATURES
 from dc_ros.files import replacing
+from dc_ros.networks import weights
+from dc_ros.networks.guided import GuidedNet
 
 
 class _TwoOutputs(nn.Module):

@@ -10,10 +10,10 @@ import torch
 from torch import nn
 
 from dc_ros.completion import weights_file
-from dc_ros.completion.network import GuidedNet
 from dc_ros.files import replacing, user_path
+from dc_ros.networks.guided import GuidedNet
 
-SHIPPED = Path(__file__).parent / "shipped"
+SHIPPED = Path(weights_file.__file__).parent / "shipped"
 ARCHITECTURES: dict[str, dict[str, Any]] = {
     "base": {"family": "guided", "widths": [32, 64, 96, 128], "depths": [1, 1, 1, 2], "cells_per_radian": 400},
     "tiny": {"family": "guided", "widths": [32, 32, 48, 64], "depths": [0, 1, 1, 1], "cells_per_radian": 260},
@@ -31,7 +31,7 @@ def build(architecture: dict[str, Any]) -> nn.Module:
     family = options.pop("family")
     if family == "guided":
         return GuidedNet(**options)
-    return import_module("dc_ros.learning.families").build(family)  # only such weights pay for this import
+    return import_module("dc_ros.networks.families").build(family)  # only such weights pay for this import
 
 
 def save(weights: Weights, path: Path) -> None:

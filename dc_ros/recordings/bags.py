@@ -17,10 +17,10 @@ from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
-from dc_ros.data.recording import Record, Topic
 from dc_ros.files import Room, plain_link
-from dc_ros.stream import messages
-from dc_ros.stream.messages import Message
+from dc_ros.msgs import messages
+from dc_ros.msgs.messages import Message
+from dc_ros.recordings.recording import Record, Topic
 
 SQLITE_LONGEST_PATH = 500  # bytes
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import cv2
 
-from dc_ros.data.sinks import STAMPS, frame_files
 from dc_ros.files import plain_link
+from dc_ros.recordings.sinks import STAMPS, frame_files
 from dc_ros.stream.settings import NODE_NAME
 
 PARTIAL = "partial-"  # begins the name of a folder that holds a replacement while it is unfinished
@@ -28,7 +28,7 @@ def converted_bag(path: Path) -> list[Path]:
 
 
 def _bag(path: Path, fits: Callable[[Collection[str]], bool]) -> list[Path]:
-    from dc_ros.data.bags import topics_written_here
+    from dc_ros.recordings.bags import topics_written_here
 
     _require(path.is_dir(), path, "a bag")
     files = [file for file in path.iterdir() if not (file.name.startswith(PARTIAL) and file.is_dir())]

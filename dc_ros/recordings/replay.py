@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 from typing import TypeVar
 
-from dc_ros.data.recording import Recording
-from dc_ros.data.topics import choose_info, choose_sensors, choose_transforms, namespace_of
-from dc_ros.stream.fault import FaultError
+from dc_ros.fault import FaultError
+from dc_ros.recordings.recording import Recording
+from dc_ros.recordings.topics import choose_info, choose_sensors, choose_transforms, namespace_of
+from dc_ros.rig.mounting import Compensation
 from dc_ros.stream.health import Health
 from dc_ros.stream.intake import Intake, Job
 from dc_ros.stream.pairing import HOLD_S
-from dc_ros.stream.placing import Compensation
 from dc_ros.stream.settings import Settings
 
 TICK_S = 0.01

@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dc_ros.data import pngs
-from dc_ros.data.recording import Record
 from dc_ros.files import Room, plain_link, replacing
+from dc_ros.msgs.messages import stamp_ns
+from dc_ros.recordings import pngs
+from dc_ros.recordings.recording import Record
 from dc_ros.stream import outputs, pictures, thinning
-from dc_ros.stream.messages import stamp_ns
 from dc_ros.stream.pipeline import Result
 from dc_ros.stream.settings import NODE_NAME
 
@@ -24,7 +24,7 @@ class BagSink:
     """The outputs, and the TF that places them, all on the images' clock: /clock then agrees with the stamps."""
 
     def __init__(self, path: Path, names: list[str], transforms: Iterator[Record], mcap: bool) -> None:
-        from dc_ros.data.bags import BagWriter
+        from dc_ros.recordings.bags import BagWriter
 
         self._transforms, self._transform = transforms, next(transforms, None)
         self._bag, self._names = BagWriter(path, mcap), names

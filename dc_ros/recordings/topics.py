@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from os.path import commonpath
 from pathlib import PurePosixPath
 
-from dc_ros.data.recording import Recording
-from dc_ros.stream import messages
+from dc_ros.msgs import messages
+from dc_ros.recordings.recording import Recording
 
 KITTI_CAMERA = "/kitti/camera_color_left/"
 KINDS = {"image": (messages.IMAGE, messages.COMPRESSED), "points": (messages.CLOUD,), "camera_info": (messages.INFO,)}

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dc_ros.fault import FaultError
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.lens import Lens, Rectifier
 from dc_ros.geometry.projection import cropped_intrinsics, resized_intrinsics
-from dc_ros.stream.fault import FaultError
 from dc_ros.stream.settings import Settings
 
 _RECTIFIED = re.compile("rect|undist|dewarp")

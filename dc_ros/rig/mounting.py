@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dc_ros.fault import FaultError
 from dc_ros.geometry.motion import twist_between
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, rigid
 from dc_ros.geometry.tree import NotConnectedError, NotCoveredError, TransformTree
-from dc_ros.stream.fault import FaultError
-from dc_ros.stream.messages import frame_name, stamp_ns
+from dc_ros.msgs.messages import frame_name, stamp_ns
+from dc_ros.msgs.sweep import Sweep
 from dc_ros.stream.settings import Settings
-from dc_ros.stream.sweep import Sweep
 
 VELOCITY_SPAN_NS = 50_000_000
 STALE_NS = 500_000_000  # odometry this far behind is not worth waiting for

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dc_ros.stream.messages import Message
+from dc_ros.msgs.messages import Message
 
 
 @cache

@@ -12,11 +12,11 @@ from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
+from dc_ros.fault import FaultError
+from dc_ros.msgs import messages
 from dc_ros.ros import parameters
 from dc_ros.ros.convert import ros_type, to_ros
 from dc_ros.ros.subscriptions import LATCHED, MatchedSubscription
-from dc_ros.stream import messages
-from dc_ros.stream.fault import FaultError
 from dc_ros.stream.health import OK, Health, Served
 from dc_ros.stream.intake import Intake, Job
 from dc_ros.stream.outputs import OUTPUTS, invented_frames

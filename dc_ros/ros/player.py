@@ -10,11 +10,11 @@ from rclpy.duration import Duration
 from rclpy.node import Node
 from rclpy.serialization import serialize_message
 
-from dc_ros.data.recording import Recording
+from dc_ros.msgs import messages
+from dc_ros.msgs.messages import Message
+from dc_ros.recordings.recording import Recording
 from dc_ros.ros.convert import ros_type, to_ros
 from dc_ros.ros.subscriptions import LATCHED
-from dc_ros.stream import messages
-from dc_ros.stream.messages import Message
 
 KINDS = (messages.IMAGE, messages.COMPRESSED, messages.CLOUD, messages.INFO, messages.TF, messages.ODOMETRY)
 READ_AHEAD_BYTES = 256 << 20

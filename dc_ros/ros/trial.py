@@ -19,11 +19,11 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from dc_ros.data.replay import Replay
+from dc_ros.msgs import messages
+from dc_ros.recordings.replay import Replay
 from dc_ros.ros.convert import ros_type
 from dc_ros.ros.dds_profile import profile_variables
 from dc_ros.ros.player import Packet, Player
-from dc_ros.stream import messages
 from dc_ros.stream.settings import NODE_NAME, Settings
 
 START_UP_S = 180

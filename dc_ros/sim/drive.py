@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from dc_ros.data.recording import Record, Topic
-from dc_ros.data.sim import lidar, places, sensor, shading
-from dc_ros.data.sim.raycast import World
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, from_euler
-from dc_ros.stream import messages
-from dc_ros.stream.messages import Message
+from dc_ros.msgs import messages
+from dc_ros.msgs.messages import Message
+from dc_ros.recordings.recording import Record, Topic
+from dc_ros.sim import lidar, places, sensor, shading
+from dc_ros.sim.raycast import World
 
 START_NS = 1_700_000_000 * 10**9
 PERIOD_NS, IMAGE_DELAY_NS, POSE_PERIOD_NS = 100_000_000, 20_000_000, 20_000_000

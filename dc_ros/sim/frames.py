@@ -6,13 +6,13 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from dc_ros.data.frame import Frame
-from dc_ros.data.sim import lidar, places, sensor, shading
-from dc_ros.data.sim.materials import log_uniform
-from dc_ros.data.sim.raycast import World
-from dc_ros.data.sweeps import Sweep
+from dc_ros.completion.frame import Frame
+from dc_ros.evaluation.held_out import Sweep
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
+from dc_ros.sim import lidar, places, sensor, shading
+from dc_ros.sim.materials import log_uniform
+from dc_ros.sim.raycast import World
 
 SHAPE, SCANS = (320, 768), 4
 

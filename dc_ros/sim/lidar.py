@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from dc_ros.data.sim.materials import log_uniform
-from dc_ros.data.sim.raycast import World
-from dc_ros.data.sim.scene import ECHO
+from dc_ros.sim.materials import log_uniform
+from dc_ros.sim.raycast import World
+from dc_ros.sim.scene import ECHO
 
 
 class Beams(NamedTuple):

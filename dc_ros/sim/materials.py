@@ -5,8 +5,8 @@ import colorsys
 import numpy as np
 from numpy.random import Generator
 
-from dc_ros.data.sim import textures
-from dc_ros.data.sim.scene import CHECKS, PATCHES, PLAIN, STRIPES, WINDOWS, Material
+from dc_ros.sim import textures
+from dc_ros.sim.scene import CHECKS, PATCHES, PLAIN, STRIPES, WINDOWS, Material
 
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
-from dc_ros.data.sim import materials
-from dc_ros.data.sim.materials import anything, log_uniform
-from dc_ros.data.sim.scene import BOX, CYLINDER, ELLIPSOID, Spot
+from dc_ros.sim import materials
+from dc_ros.sim.materials import anything, log_uniform
+from dc_ros.sim.scene import BOX, CYLINDER, ELLIPSOID, Spot
 
 
 def car(spot: Spot, rng: Generator) -> None:

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
-from dc_ros.data.sim import materials, objects
-from dc_ros.data.sim.materials import anything, log_uniform
-from dc_ros.data.sim.scene import BOX, ELLIPSOID, ROAD, Scene
+from dc_ros.sim import materials, objects
+from dc_ros.sim.materials import anything, log_uniform
+from dc_ros.sim.scene import BOX, ELLIPSOID, ROAD, Scene
 
 
 def random_scene(rng: Generator) -> Scene:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.data.sim.scene import AXES, BOX, CENTRE, CYLINDER, DENSITY, ELLIPSOID, LEAF, SHAPE, Scene
-from dc_ros.geometry.jit import F, inline, kernel
+from dc_ros.kernels import F, inline, kernel
+from dc_ros.sim.scene import AXES, BOX, CENTRE, CYLINDER, DENSITY, ELLIPSOID, LEAF, SHAPE, Scene
 
 Triple = tuple[float, float, float]
 MISS = F(1e9)

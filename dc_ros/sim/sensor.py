@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from dc_ros.data.sim import textures
-from dc_ros.data.sim.materials import log_uniform
+from dc_ros.sim import textures
+from dc_ros.sim.materials import log_uniform
 
 
 def expose(radiance: np.ndarray, level: float = 0.2, gamma: float = 2.0) -> np.ndarray:

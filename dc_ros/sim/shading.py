@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from dc_ros.data.sim import scene as s
-from dc_ros.data.sim import textures
-from dc_ros.data.sim.materials import log_uniform
-from dc_ros.data.sim.raycast import Triple, World, into_solid, noise
-from dc_ros.geometry.jit import inline, kernel
 from dc_ros.geometry.projection import unproject
+from dc_ros.kernels import inline, kernel
+from dc_ros.sim import scene as s
+from dc_ros.sim import textures
+from dc_ros.sim.materials import log_uniform
+from dc_ros.sim.raycast import Triple, World, into_solid, noise
 
 
 class Light(NamedTuple):

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.stream import messages
-from dc_ros.stream.fault import FaultError
-from dc_ros.stream.placing import Compensation
+from dc_ros.fault import FaultError
+from dc_ros.msgs import messages
+from dc_ros.msgs.sweep import Timing
+from dc_ros.rig.mounting import Compensation
 from dc_ros.stream.settings import Settings
-from dc_ros.stream.sweep import Timing
 
 OK, WARN, ERROR = range(3)
 SILENCE_S = 2.0

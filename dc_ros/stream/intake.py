@@ -6,20 +6,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dc_ros.fault import FaultError
 from dc_ros.files import user_path
 from dc_ros.geometry.calibration import Calibration, KittiCalibration, read_camera_yaml
 from dc_ros.geometry.tree import NotConnectedError, TransformTree
-from dc_ros.stream import messages
-from dc_ros.stream.camera import has_kitti_sensor
-from dc_ros.stream.clouds import decode_cloud
-from dc_ros.stream.fault import FaultError
+from dc_ros.msgs import messages
+from dc_ros.msgs.clouds import decode_cloud
+from dc_ros.msgs.messages import frame_name, stamp_ns
+from dc_ros.msgs.sweep import Sweep, Timing
+from dc_ros.rig.camera import has_kitti_sensor
+from dc_ros.rig.mounting import Compensation, Motion, Mount, find_motion, find_mount, is_world_fixed, odometry_frame
+from dc_ros.scene.point_times import PointTimes
 from dc_ros.stream.health import Health
-from dc_ros.stream.messages import frame_name, stamp_ns
 from dc_ros.stream.pairing import Pair, Pairer
-from dc_ros.stream.placing import Compensation, Motion, Mount, find_motion, find_mount, is_world_fixed, odometry_frame
-from dc_ros.stream.point_times import PointTimes
 from dc_ros.stream.settings import Settings
-from dc_ros.stream.sweep import Sweep, Timing
 
 
 class Job(NamedTuple):

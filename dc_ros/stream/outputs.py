@@ -7,8 +7,9 @@ import numpy as np
 
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import invert, rigid
-from dc_ros.stream import messages, pictures, thinning
-from dc_ros.stream.messages import Message, stamp_ns
+from dc_ros.msgs import messages
+from dc_ros.msgs.messages import Message, stamp_ns
+from dc_ros.stream import pictures, thinning
 from dc_ros.stream.pipeline import Result
 
 _XYZ = [("x", "<f4"), ("y", "<f4"), ("z", "<f4")]

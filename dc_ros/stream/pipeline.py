@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.completion.completer import Completion, DepthCompleter
+from dc_ros.fault import FaultError
 from dc_ros.geometry import motion
-from dc_ros.geometry.jit import kernel
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import rigid
+from dc_ros.kernels import kernel
+from dc_ros.msgs.images import Gain, decode_image
+from dc_ros.msgs.messages import stamp_ns
+from dc_ros.rig.camera import Camera, read_camera
+from dc_ros.rig.mounting import is_world_fixed
 from dc_ros.stopwatch import Stopwatch
-from dc_ros.stream.camera import Camera, read_camera
-from dc_ros.stream.fault import FaultError
-from dc_ros.stream.images import Gain, decode_image
 from dc_ros.stream.intake import Job
-from dc_ros.stream.messages import stamp_ns
-from dc_ros.stream.placing import is_world_fixed
 from dc_ros.stream.settings import Settings
 
 LEAST_RETURNS = 16

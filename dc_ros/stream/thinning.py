@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dc_ros.geometry.jit import F, kernel
+from dc_ros.kernels import F, kernel
 
 SLOTS = 1 << 17
 FAR_ROWS = 4  # beyond the range, bins are this many times taller than wide

@@ -4,12 +4,12 @@ import numpy as np
 
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.projection import unproject
-from dc_ros.stream import messages
-from dc_ros.stream.clouds import decode_cloud
+from dc_ros.msgs import messages
+from dc_ros.msgs.clouds import decode_cloud
+from dc_ros.rig.mounting import Compensation, Motion, Mount
 from dc_ros.stream.intake import Job
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
-from dc_ros.stream.placing import Compensation, Motion, Mount
 from dc_ros.stream.settings import Settings
 
 

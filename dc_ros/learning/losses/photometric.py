@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from dc_ros.learning.losses.structure import dissimilarity
 from dc_ros.learning.losses.view import View, required
-from dc_ros.learning.maps import rays_of, sample
+from dc_ros.networks.maps import rays_of, sample
 
 SSIM_SHARE = 0.85
 UNSEEN = 10.0

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dc_ros.learning.losses.view import View, required
-from dc_ros.learning.maps import normals_of
+from dc_ros.networks.maps import normals_of
 
 
 def gradient(view: View) -> Tensor:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from torch import nn
 
-from dc_ros.learning.families import c2rp, dedn, den, edn, gldp, isnr, lfpc, ncnn, rdm, sacnn, spm, three_dac, twai
+from dc_ros.networks.families import c2rp, dedn, den, edn, gldp, isnr, lfpc, ncnn, rdm, sacnn, spm, three_dac, twai
 
 
 class Entry(NamedTuple):

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dc_ros.completion.network import Conv, Estimate, add_upsampled
 from dc_ros.completion.prefill import HIT, QUADRANTS, RGB
-from dc_ros.learning.maps import rays_of
+from dc_ros.networks.guided import Conv, Estimate, add_upsampled
+from dc_ros.networks.maps import rays_of
 
 WIDTHS = (32, 48, 64, 96)  # at a half, a quarter, an eighth and a sixteenth of the grid
 Prediction = tuple[Tensor, dict[str, Tensor]]

@@ -2,9 +2,9 @@
 
 from torch import Tensor, nn
 
-from dc_ros.completion.network import Conv
-from dc_ros.learning.families.blocks import WIDTHS, Decoder, Encoder, Family, Head, Inputs, Prediction
-from dc_ros.learning.maps import window
+from dc_ros.networks.families.blocks import WIDTHS, Decoder, Encoder, Family, Head, Inputs, Prediction
+from dc_ros.networks.guided import Conv
+from dc_ros.networks.maps import window
 
 
 class GuidedConv(nn.Module):

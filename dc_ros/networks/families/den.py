@@ -1,6 +1,6 @@
 """Dual-encoder network: image and returns meet only in the decoder."""
 
-from dc_ros.learning.families.blocks import Decoder, Encoder, Family, Head, Inputs, Prediction
+from dc_ros.networks.families.blocks import Decoder, Encoder, Family, Head, Inputs, Prediction
 
 
 class DEN(Family):

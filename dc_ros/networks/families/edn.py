@@ -1,6 +1,6 @@
 """Encoder-decoder network: image and returns go in together."""
 
-from dc_ros.learning.families.blocks import Family, Inputs, Prediction, UNet
+from dc_ros.networks.families.blocks import Family, Inputs, Prediction, UNet
 
 
 class EDN(Family):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dc_ros.learning.families.blocks import WIDTHS, Family, Inputs, Prediction, UNet
+from dc_ros.networks.families.blocks import WIDTHS, Family, Inputs, Prediction, UNet
 
 
 def merge(depths: Tensor, confidences: Tensor) -> Tensor:

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dc_ros.learning.families.blocks import Family, Inputs, Prediction, UNet
-from dc_ros.learning.maps import window
+from dc_ros.networks.families.blocks import Family, Inputs, Prediction, UNet
+from dc_ros.networks.maps import window
 
 
 def along_planes(depth: Tensor, normals: Tensor, rays: Tensor, weights: Tensor, dilation: int) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from dc_ros.learning.families.blocks import Family, Inputs, Prediction, UNet
+from dc_ros.networks.families.blocks import Family, Inputs, Prediction, UNet
 
 
 class PointEncoder(nn.Module):

@@ -2,7 +2,7 @@
 
 import torch
 
-from dc_ros.learning.families.blocks import Family, Inputs, Prediction, UNet
+from dc_ros.networks.families.blocks import Family, Inputs, Prediction, UNet
 
 
 class RDM(Family):

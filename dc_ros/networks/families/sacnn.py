@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dc_ros.learning.families.blocks import Family, Inputs, Prediction
+from dc_ros.networks.families.blocks import Family, Inputs, Prediction
 
 
 class SparseConv(nn.Module):

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from dc_ros.learning.families.blocks import Family, Inputs, Prediction, UNet
-from dc_ros.learning.maps import sample, window
+from dc_ros.networks.families.blocks import Family, Inputs, Prediction, UNet
+from dc_ros.networks.maps import sample, window
 
 STEPS = 4
 

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dc_ros.learning.families.blocks import WIDTHS, Decoder, Encoder, Family, Head, Inputs, Prediction
-from dc_ros.learning.maps import window
+from dc_ros.networks.families.blocks import WIDTHS, Decoder, Encoder, Family, Head, Inputs, Prediction
+from dc_ros.networks.maps import window
 
 
 class ContinuousConv(nn.Module):

@@ -1,6 +1,6 @@
 """Training with auxiliary images: the image is a target in training, and never an input."""
 
-from dc_ros.learning.families.blocks import Decoder, Encoder, Family, Head, Inputs, Prediction
+from dc_ros.networks.families.blocks import Decoder, Encoder, Family, Head, Inputs, Prediction
 
 
 class TwAI(Family):
