@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from dc_ros.completion.completer import fastest_precision
 from dc_ros.completion.prefill import COLOUR_GAPS, RGB
 from dc_ros.learning import losses as registry
-from dc_ros.learning.losses.view import View
+from dc_ros.learning.losses.loss_input import LossInput
 from dc_ros.learning.muon import Muon
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch
@@ -64,7 +64,7 @@ class Learner:
         for optimiser, moments in zip(self.optimisers, state[1:], strict=True):
             optimiser.load_state_dict({**optimiser.state_dict(), "state": moments})
 
-    def view(self, batch: Batch, model: nn.Module) -> View:
+    def predict(self, batch: Batch, model: nn.Module) -> LossInput:
         features = batch.features.to(torch.bfloat16 if self._bf16 else torch.float32, memory_format=torch.channels_last)
         if not self.recipe.images:
             features = features.clone()
@@ -74,12 +74,12 @@ class Learner:
         depth = batch.reference * log_ratio.float().clamp(-5, 5).exp()
         image = features[:, RGB:COLOUR_GAPS].float() / 2 + 0.5
         others = {name: (batch.others[:, i], batch.poses[:, i]) for i, name in enumerate(self.recipe.views)}
-        return View(depth, batch.truth, image, batch.camera, sigma, extras or {}, others)
+        return LossInput(depth, batch.truth, image, batch.camera, sigma, extras or {}, others)
 
     def _update(self, batch: Batch) -> dict[str, Tensor]:
         self._trained.zero_grad()
-        view = self.view(batch, self.forward)
-        losses = {name: loss(view) for name, loss in self.losses.items()}
+        given = self.predict(batch, self.forward)
+        losses = {name: loss(given) for name, loss in self.losses.items()}
         total = torch.stack([self.recipe.losses[name] * value for name, value in losses.items()]).sum()
         total.backward()
         nn.utils.clip_grad_norm_(self._trained.parameters(), 0.5)

@@ -112,11 +112,11 @@ def _resume(learner: Learner, path: Path, identity: str, rank: int) -> int:
 def _picture(learner: Learner, batch: Batch) -> np.ndarray:
     batch = batch.select(slice(4))
     learner.model.eval()
-    view = learner.view(batch, learner.model)
+    given = learner.predict(batch, learner.model)
     learner.model.train()
-    assert view.image is not None
+    assert given.image is not None
     image, *depths = (
-        torch.cat(list(x), 2).cpu().numpy() for x in (view.image, batch.reference, view.depth, view.truth)
+        torch.cat(list(x), 2).cpu().numpy() for x in (given.image, batch.reference, given.depth, given.truth)
     )
     rgb = (255 * image.transpose(1, 2, 0) ** 2).astype(np.uint8)
     return np.vstack([rgb, *(pictures.colourise(depth[0], (0.3, 6)) for depth in depths)])

@@ -1,4 +1,4 @@
-"""Losses by the names that recipes use. Each takes a View and gives a scalar."""
+"""Losses by the names that recipes use. Each takes a LossInput and gives a scalar."""
 
 from collections.abc import Callable
 
@@ -6,9 +6,9 @@ from torch import Tensor
 
 from dc_ros.learning.losses import auxiliary, depth, photometric, smoothness, structure
 from dc_ros.learning.losses.adversarial import Adversarial
-from dc_ros.learning.losses.view import View
+from dc_ros.learning.losses.loss_input import LossInput
 
-Loss = Callable[[View], Tensor]
+Loss = Callable[[LossInput], Tensor]
 _PLAIN: tuple[Loss, ...] = (
     *(depth.l1, depth.log_l1, depth.l2, depth.rmse, depth.huber, depth.berhu, depth.cross_entropy, depth.uncertainty),
     *(structure.gradient, structure.normal, structure.ssim),

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dc_ros.learning.losses.view import View
+from dc_ros.learning.losses.loss_input import LossInput
 
 
 class Adversarial(nn.Module):
@@ -16,9 +16,9 @@ class Adversarial(nn.Module):
             nn.Conv2d(1, 16, 4, 2), nn.LeakyReLU(0.2), nn.Conv2d(16, 32, 4, 2), nn.LeakyReLU(0.2), nn.Conv2d(32, 1, 1)
         )
 
-    def forward(self, view: View) -> Tensor:
-        reversed_depth = 2 * view.depth.detach() - view.depth
+    def forward(self, given: LossInput) -> Tensor:
+        reversed_depth = 2 * given.depth.detach() - given.depth
         real, fake = self.discriminator(
-            torch.cat([view.target.log() * view.known, reversed_depth.log() * view.known])
+            torch.cat([given.target.log() * given.known, reversed_depth.log() * given.known])
         ).chunk(2)
         return functional.softplus(-real).mean() + functional.softplus(fake).mean()

@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 @dataclass
-class View:
+class LossInput:
     """Maps are [batch, channels, rows, columns]."""
 
     depth: Tensor

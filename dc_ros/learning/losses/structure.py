@@ -4,29 +4,29 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from dc_ros.learning.losses.view import View, required
+from dc_ros.learning.losses.loss_input import LossInput, required
 from dc_ros.networks.maps import normals_of
 
 
-def gradient(view: View) -> Tensor:
-    across = view.mean(view.error.diff(dim=3).abs(), view.known[..., 1:] & view.known[..., :-1])
-    return across + view.mean(view.error.diff(dim=2).abs(), view.known[:, :, 1:] & view.known[:, :, :-1])
+def gradient(given: LossInput) -> Tensor:
+    across = given.mean(given.error.diff(dim=3).abs(), given.known[..., 1:] & given.known[..., :-1])
+    return across + given.mean(given.error.diff(dim=2).abs(), given.known[:, :, 1:] & given.known[:, :, :-1])
 
 
-def normal(view: View) -> Tensor:
-    return normal_error(view, normals_of(view.depth, required(view.camera, "a camera")))
+def normal(given: LossInput) -> Tensor:
+    return normal_error(given, normals_of(given.depth, required(given.camera, "a camera")))
 
 
-def normal_error(view: View, normals: Tensor) -> Tensor:
+def normal_error(given: LossInput, normals: Tensor) -> Tensor:
     """One less the cosine to the true normal."""
-    true, known = normals_of(view.target, required(view.camera, "a camera")), view.known
+    true, known = normals_of(given.target, required(given.camera, "a camera")), given.known
     whole = known[:, :, :-1, :-1] & known[:, :, 1:, :-1] & known[:, :, :-1, 1:]
-    return view.mean(1 - (normals * true).sum(1, keepdim=True), whole)
+    return given.mean(1 - (normals * true).sum(1, keepdim=True), whole)
 
 
-def ssim(view: View) -> Tensor:
-    whole = functional.avg_pool2d(view.known.float(), 3, 1) > 0.99
-    return view.mean(dissimilarity(view.depth, view.target), whole)
+def ssim(given: LossInput) -> Tensor:
+    whole = functional.avg_pool2d(given.known.float(), 3, 1) > 0.99
+    return given.mean(dissimilarity(given.depth, given.target), whole)
 
 
 def dissimilarity(a: Tensor, b: Tensor) -> Tensor:
