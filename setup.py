@@ -25,7 +25,7 @@ setup(
         ("share/dc_ros/config", glob("config/*")),
     ],
     install_requires=[
-        *("numba>=0.59", "numpy", "pillow", "psutil", "pyyaml", "safetensors", "torch", "tqdm"),
+        *("msgspec", "numba>=0.59", "numpy", "pillow", "psutil", "pyyaml", "safetensors", "torch", "tqdm"),
         *([] if OTHER_OPENCV else ["opencv-python-headless"]),
     ],
     extras_require={

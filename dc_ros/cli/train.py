@@ -33,7 +33,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int)
     parser.add_argument("--no-images", dest="images", action="store_const", const=False, help="train on black images")
     parser.add_argument(
-        "--loss", action="append", metavar="NAME=WEIGHT", help=f"replaces the recipe's: {', '.join(losses.NAMES)}"
+        "--loss",
+        action="append",
+        type=weighted_loss,
+        metavar="NAME=WEIGHT",
+        help=f"replaces the recipe's: {', '.join(losses.NAMES)}",
     )
     parser.add_argument("--device", default="auto")
     parser.add_argument("--threads", type=positive(int), help="for the network on a CPU; default: torch's")
@@ -71,14 +75,25 @@ def run(options: Namespace) -> None:
 def _recipe(options: Namespace) -> recipe.Recipe:
     chosen = recipe.FAMILY if options.family else recipe.SHIPPED[options.model]
     if options.recipe:
-        try:
-            chosen = chosen.updated(yaml.load(options.recipe.read_bytes(), yaml.BaseLoader) or {})
-        except (yaml.YAMLError, AttributeError) as error:
-            raise ValueError(f"{options.recipe} is not a YAML mapping: {error}") from error
+        chosen = chosen.updated(_values_in(options.recipe))
     given = {name: getattr(options, name) for name in ("data", "steps", "batch", "samples", "seed", "images")}
     if options.loss:
-        given["losses"] = {name: weight or 1 for name, _, weight in (loss.partition("=") for loss in options.loss)}
+        given["losses"] = dict(options.loss)
     return chosen.updated({name: value for name, value in given.items() if value is not None})
+
+
+def weighted_loss(text: str) -> tuple[str, float]:
+    name, _, weight = text.partition("=")
+    return name, float(weight or 1)
+
+
+def _values_in(path: Path) -> dict:
+    try:
+        text = yaml.load(path.read_bytes(), yaml.BaseLoader) or {}
+        values = yaml.safe_load(path.read_bytes()) or {}
+        return values | ({"data": text["data"]} if "data" in text else {})  # YAML reads 2011_09_26 as a number
+    except (yaml.YAMLError, TypeError) as error:
+        raise ValueError(f"{path} is not a YAML mapping: {error}") from error
 
 
 def _source(chosen: recipe.Recipe) -> Source:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import msgspec
+
 DEPTH_LOSSES = {"log_l1": 1.5, "l1": 0.4, "rmse": 0.6}
 SIGMA_WEIGHT = 0.02
 
@@ -26,11 +28,11 @@ class Recipe:
     def __post_init__(self) -> None:
         for name in ("steps", "batch", "learning_rate", "reuse", "pool", "samples"):
             if not getattr(self, name) > 0:
-                raise ValueError(f"the recipe's {name} is {getattr(self, name)}; it must be above 0")
+                raise ValueError(f"{name} is {getattr(self, name)}; it must be above 0")
         if len(self.crop) != 2 or any(side < 16 or side % 8 for side in self.crop):
-            raise ValueError(f"the recipe's crop is {self.crop}; it must be two multiples of 8, from 16")
+            raise ValueError(f"crop is {self.crop}; it must be two multiples of 8, from 16")
         if not self.losses:
-            raise ValueError("the recipe has no loss")
+            raise ValueError("it has no loss")
 
     @property
     def views(self) -> tuple[str, ...]:
@@ -39,28 +41,14 @@ class Recipe:
 
     def updated(self, values: Mapping[str, Any]) -> "Recipe":
         """Values may be text, as YAML and the command line give them."""
-        defaults, changes = asdict(Recipe()), {}
-        readers: dict[str, Any] = {
-            "crop": lambda sides: tuple(map(_whole, sides)),
-            "losses": lambda losses: {name: float(weight) for name, weight in losses.items()},
-            "images": lambda value: {"true": True, "false": False}[str(value).lower()],
-        }
-        for name, value in values.items():
-            if name not in defaults:
-                raise ValueError(f"a recipe has no '{name}'; it has {', '.join(defaults)}")
-            try:
-                changes[name] = readers.get(name, _whole if type(defaults[name]) is int else type(defaults[name]))(
-                    value
-                )
-            except (ValueError, TypeError, AttributeError, KeyError) as error:
-                raise ValueError(f"the recipe's {name} is {value!r}; it must be like {defaults[name]!r}") from error
-        return replace(self, **changes)
-
-
-def _whole(value: Any) -> int:
-    if float(value) % 1:
-        raise ValueError(value)
-    return int(float(value))
+        current = asdict(self)
+        for name in values:
+            if name not in current:
+                raise ValueError(f"a recipe has no '{name}'; it has {', '.join(current)}")
+        try:
+            return msgspec.convert(current | dict(values), Recipe, strict=False)
+        except msgspec.ValidationError as error:
+            raise ValueError(f"the recipe is wrong: {error}") from error
 
 
 _LONG = Recipe(steps=60_000, batch=32, crop=(112, 160), learning_rate=2.5e-3, weight_decay=0.05, reuse=8, pool=6000)
