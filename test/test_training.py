@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dc_ros import DepthCompleter
 from dc_ros.cli import main
 from dc_ros.evaluation.held_out import Sweep, recorded_sweeps
-from dc_ros.learning import adaptation, losses, training
+from dc_ros.learning import adaptation, losses, samples, training
 from dc_ros.learning.learner import Learner
 from dc_ros.networks import weights
 from dc_ros.recordings.replay import Replay
@@ -71,6 +71,12 @@ def test_two_processes_under_torchrun(train, tmp_path, monkeypatch):
     assert (
         tensors(tmp_path / "two") - tensors(tmp_path / "one")
     ).abs().median() > 1e-4  # the second rank's data counted
+
+
+def test_training_uses_the_models_own_cells(train, tmp_path, monkeypatch):
+    asked, prefill = set(), samples.prefill
+    monkeypatch.setattr(samples, "prefill", lambda *given, **more: asked.add(given[3]) or prefill(*given, **more))
+    assert main([*train, str(tmp_path / "w"), "--steps", "1"]) == 0 and asked == {260}
 
 
 def test_every_loss_trains_together(train, tmp_path):

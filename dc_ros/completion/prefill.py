@@ -35,7 +35,7 @@ class Grid(NamedTuple):
     farthest: np.float32  # metres
 
 
-def cell_size(K: np.ndarray, height: int, width: int, cells_per_radian: int) -> int:
+def cell_size(K: np.ndarray, height: int, width: int, cells_per_radian: float) -> int:
     by_angle = min(math.ceil(K[0, 0] / cells_per_radian), min(height, width) // 48)
     return max(
         1, by_angle, math.ceil(math.sqrt(height * width / MOST_CELLS)), math.ceil(max(height, width) / MOST_COLUMNS)
@@ -46,7 +46,7 @@ def prefill(
     rgb: np.ndarray,
     sparse: np.ndarray,
     K: np.ndarray,
-    cells_per_radian: int = CELLS_PER_RADIAN,
+    cells_per_radian: float = CELLS_PER_RADIAN,
     least: Sequence[int] = (16, 16),
     threads: int = 1,
 ) -> Grid:

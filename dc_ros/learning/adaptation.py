@@ -128,8 +128,8 @@ def fine_tune(model: nn.Module, sweeps: list[Sweep], seconds: float, device: tor
             module.eval()  # a few streets must not replace the statistics of thousands
     rehearsal = replace(REHEARSAL, losses=recipe.losses)
     real, simulated = (
-        batches(SelfSupervised(sweeps), recipe, 0, device),
-        batches(Rehearsal(sweeps), rehearsal, 0, device),
+        batches(SelfSupervised(sweeps), recipe, learner.cells_per_radian, 0, device),
+        batches(Rehearsal(sweeps), rehearsal, learner.cells_per_radian, 0, device),
     )
     stream = zip(real, simulated, strict=True)
     next(stream)  # fills the pools before the clock starts

@@ -12,6 +12,7 @@ from dc_ros.learning.losses.loss_input import LossInput
 from dc_ros.learning.muon import Muon
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch
+from dc_ros.networks.guided import cells_per_radian_of
 
 WARM_UP_SHARE = 0.02
 STEPS_BEFORE_CAPTURE = 3
@@ -20,6 +21,7 @@ STEPS_BEFORE_CAPTURE = 3
 class Learner:
     def __init__(self, model: nn.Module, recipe: Recipe, device: torch.device) -> None:
         self.model, self.recipe, self.device = model.to(device, memory_format=torch.channels_last), recipe, device  # type: ignore[call-overload]
+        self.cells_per_radian = cells_per_radian_of(model)
         self.losses = {name: registry.build(name) for name in recipe.losses}
         self._trained = nn.ModuleList([model, *(loss for loss in self.losses.values() if isinstance(loss, nn.Module))])
         self._trained.to(device).train()

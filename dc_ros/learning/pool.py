@@ -24,6 +24,7 @@ FIRST_LOTS = 24
 class Lots(Dataset):
     source: Source
     recipe: Recipe
+    cells_per_radian: float
     rank: int
 
     def __getitem__(self, index: int) -> Batch:
@@ -31,14 +32,20 @@ class Lots(Dataset):
         made: list[Batch] = []
         for _ in range(200):
             for frame in self.source(rng):
-                made += crops(frame, CROPS_PER_FRAME, self.recipe.crop, self.recipe.views, rng)
+                made += crops(frame, CROPS_PER_FRAME, self.recipe.crop, self.recipe.views, self.cells_per_radian, rng)
             if len(made) >= CROPS_PER_LOT:
                 return join(made[:CROPS_PER_LOT])
         raise ValueError("hardly any frame of this data has both returns and a truth")
 
 
 def batches(
-    source: Source, recipe: Recipe, first_step: int, device: torch.device, workers: int = 0, rank: int = 0
+    source: Source,
+    recipe: Recipe,
+    cells_per_radian: float,
+    first_step: int,
+    device: torch.device,
+    workers: int = 0,
+    rank: int = 0,
 ) -> Iterator[Batch]:
     def lots_by(step: int) -> int:
         return min(FIRST_LOTS, capacity) + int(step * recipe.batch / recipe.reuse / CROPS_PER_LOT)
@@ -46,7 +53,7 @@ def batches(
     capacity = max(recipe.pool // CROPS_PER_LOT, 1)
     taken = max(lots_by(first_step) - capacity, 0)
     loader = DataLoader(
-        Lots(source, recipe, rank),
+        Lots(source, recipe, cells_per_radian, rank),
         batch_size=None,
         sampler=range(taken, lots_by(recipe.steps)),
         num_workers=workers,

@@ -31,10 +31,17 @@ def join(batches: Iterable[Batch]) -> Batch:
     return Batch(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
 
 
-def crops(frame: Frame, count: int, size: Sequence[int], views: Sequence[str], rng: np.random.Generator) -> list[Batch]:
+def crops(
+    frame: Frame,
+    count: int,
+    size: Sequence[int],
+    views: Sequence[str],
+    cells_per_radian: float,
+    rng: np.random.Generator,
+) -> list[Batch]:
     assert frame.truth is not None
     sparse = frame.sparse if frame.lidar_origin is None else without_hidden(frame.sparse, frame.K, frame.lidar_origin)
-    grid = prefill(frame.rgb, sparse, frame.K, least=size)
+    grid = prefill(frame.rgb, sparse, frame.K, cells_per_radian, least=size)
     unit = np.median(sparse.flat[grid.where])
     truth = _truth_in_cells(frame.truth, grid, rng)
     # Above the LiDAR's view nothing can be known. A little of it teaches sigma; more would swamp the loss.

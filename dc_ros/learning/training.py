@@ -46,7 +46,7 @@ def train(
             if error and board:
                 logging.warning(f"stopped early: {saved} of {recipe.steps} steps are kept in {folder}, to resume from")
 
-        stream = batches(source, recipe, first, device, workers, rank)
+        stream = batches(source, recipe, learner.cells_per_radian, first, device, workers, rank)
         with tqdm(stream, "training", recipe.steps, initial=first, disable=rank > 0, unit="step", mininterval=1) as bar:
             for step, batch in enumerate(bar, first):
                 losses = learner.step(batch, step / recipe.steps)

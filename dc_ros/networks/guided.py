@@ -74,6 +74,11 @@ class GuidedNet(nn.Module):
         return Estimate(*blend_maps(self.context(x).add_(self.local(features)), features))
 
 
+def cells_per_radian_of(model: nn.Module) -> float:
+    """The grid that a model trains and runs on."""
+    return getattr(model, "cells_per_radian", CELLS_PER_RADIAN)
+
+
 def geometric_sigma(features: Tensor, log_ratio: Tensor) -> Tensor:
     """Sigma for a model that predicts none.
 
