@@ -12,10 +12,12 @@ from support import serve
 
 from dc_ros import DepthCompleter
 from dc_ros.cli import main
-from dc_ros.completion.blend import CHANNELS, blend_maps
-from dc_ros.completion.prefill import CANDIDATES, FEATURES, prefill
+from dc_ros.completion.blend import CHANNELS
+from dc_ros.completion.features import CANDIDATES, FEATURES
+from dc_ros.completion.prefill import prefill
 from dc_ros.learning.recipe import SHIPPED, Recipe
 from dc_ros.networks import weights
+from dc_ros.networks.guided import blend_maps
 
 MODELS = ("base", "tiny", "morphological")
 K = np.array([[600.0, 0, 160], [0, 600, 20], [0, 0, 1]])
@@ -60,7 +62,7 @@ def test_bad_input_names_its_cause(completer, frame):
 
 def test_the_thread_count_changes_nothing(frame):
     alone, shared = (prefill(*frame, threads=threads) for threads in (1, 3))
-    assert torch.equal(alone.features, shared.features) and np.array_equal(alone.reference, shared.reference)
+    assert np.array_equal(alone.features, shared.features) and np.array_equal(alone.reference, shared.reference)
     alone, shared = (DepthCompleter(threads=threads, precision="fp32").complete(*frame) for threads in (1, 2))
     np.testing.assert_allclose(alone.sigma, shared.sigma, rtol=1e-3)
 
@@ -144,7 +146,7 @@ def test_cuda_agrees_with_the_cpu(frame):
 def test_onnx_gives_the_same_at_another_size(frame, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     assert main(["export", str(tmp_path / "base.onnx")]) == 0
-    features = prefill(*frame).features.float()
+    features = torch.from_numpy(prefill(*frame).features)[None]
     with torch.no_grad():
         expected = weights.load("base").model(features)[:2]
     outputs = runtime.InferenceSession(tmp_path / "base.onnx").run(None, {"features": features.numpy()})

@@ -9,11 +9,11 @@ from tqdm import tqdm
 
 from dc_ros.cli import options as shared
 from dc_ros.cli.destination import Inputs, add_force
-from dc_ros.completion.completer import choose_device
 from dc_ros.evaluation.sources import open_sweeps
 from dc_ros.files import user_path
 from dc_ros.learning import adaptation
 from dc_ros.networks import weights
+from dc_ros.networks.devices import choose_device
 from dc_ros.recordings import earlier
 
 MOST_FRAMES = 400  # they are held in memory

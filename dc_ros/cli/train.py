@@ -10,11 +10,11 @@ import yaml
 
 from dc_ros.cli.destination import Inputs, add_force
 from dc_ros.cli.options import positive
-from dc_ros.completion.completer import choose_device
 from dc_ros.datasets.dataset import open_dataset
 from dc_ros.files import user_path
 from dc_ros.learning import losses, recipe
 from dc_ros.learning.pool import Source
+from dc_ros.networks.devices import choose_device
 from dc_ros.networks.families import FAMILIES
 from dc_ros.networks.weights import ARCHITECTURES
 from dc_ros.recordings import earlier

@@ -1,7 +1,6 @@
 """DepthCompleter: check the input, pre-fill, run the network, and decide what to trust."""
 
 import copy
-import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from dc_ros.completion.prefill import CELLS_PER_RADIAN, Grid, prefill
 from dc_ros.geometry.visibility import without_hidden
 from dc_ros.limits import MAX_RELATIVE_SIGMA, check_image_size
 from dc_ros.networks import weights
+from dc_ros.networks.devices import choose_device
 from dc_ros.networks.guided import Conv, Estimate, GuidedNet, geometric_sigma
 from dc_ros.stopwatch import Stopwatch
 
@@ -73,7 +73,7 @@ class DepthCompleter:
             self.network = copy.deepcopy(model).eval() if isinstance(model, nn.Module) else weights.load(model).model
         self.parameters = sum(p.numel() for p in self.network.parameters()) if self.network else 0
         if precision == "auto":
-            precision = fastest_precision(self.device) if isinstance(self.network, GuidedNet) else "fp32"
+            precision = "fp16" if self.device.type == "cuda" and isinstance(self.network, GuidedNet) else "fp32"
         self.precision = precision
         if self.network is not None:
             for module in list(self.network.modules()):
@@ -115,7 +115,7 @@ class DepthCompleter:
     @torch.inference_mode()
     def _estimate(self, grid: Grid, filled: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's inverse depth and relative sigma."""
-        features = grid.features.to(self.device, PRECISIONS[self.precision])
+        features = torch.from_numpy(grid.features)[None].bfloat16().to(self.device, PRECISIONS[self.precision])
         reference = torch.from_numpy(grid.reference)[None, None].to(self.device)
         if self.network is not None:
             estimate = self.network(features, reference, torch.from_numpy(grid.camera)[None].to(self.device))
@@ -128,39 +128,6 @@ class DepthCompleter:
         sigma = (sigma.square() + 0 * log_ratio).add_(float(pixels.SENSOR_SIGMA) ** 2).sqrt_().nan_to_num_(1.0, 1.0)
         inverse = (-log_ratio).nan_to_num_(0).clamp_(-5, 5).exp_() / reference
         return inverse[0, 0].cpu().numpy(), sigma[0, 0].cpu().numpy()
-
-
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        if not torch.cuda.is_available():
-            return torch.device("cpu")
-        if failure := _failure_on("cuda"):
-            logging.getLogger(__name__).warning(f"CUDA is present but cannot run, so the CPU is used: {failure}")
-        return torch.device("cpu" if failure else "cuda")
-    known = ["cpu", *(["cuda"] * torch.cuda.is_available()), *(f"cuda:{i}" for i in range(torch.cuda.device_count()))]
-    if name not in known:
-        raise ValueError(f"device is '{name}', but torch here offers only auto, {', '.join(known)}")
-    if name != "cpu" and (failure := _failure_on(name)):
-        raise ValueError(f"device is '{name}', which cannot run: {failure}. Set device to cpu or auto")
-    return torch.device(name)
-
-
-def _failure_on(device: str) -> str:
-    """Why a convolution fails there, if it does: torch also lists a GPU that is full, or that it has no kernels for."""
-    try:
-        ones = torch.ones(8, 8, 3, 3, dtype=torch.float16, device=device)
-        torch.conv2d(ones, ones).cpu()
-    except Exception as error:  # torch raises RuntimeError, AssertionError, or classes of its own
-        return f"{type(error).__name__}: {error}".splitlines()[0]
-    return ""
-
-
-def fastest_precision(device: torch.device) -> str:
-    if device.type == "cuda":
-        return "fp16"
-    # Emulated bf16, which torch also calls supported, is slower than fp32.
-    cpu = Path("/proc/cpuinfo")
-    return "bf16" if cpu.exists() and "avx512_bf16" in cpu.read_text() else "fp32"
 
 
 def _at_cells(image: np.ndarray, grid: Grid) -> np.ndarray:

@@ -10,22 +10,31 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
 from numba import prange
 
 from dc_ros.completion import returns as r
+from dc_ros.completion.features import (
+    CANDIDATES,
+    COLOUR_GAPS,
+    DISTANCES,
+    ELEVATION,
+    FAR,
+    FEATURES,
+    FROM_ABOVE,
+    FROM_BELOW,
+    HIT,
+    NEAR,
+    RGB,
+    WIDE,
+)
 from dc_ros.kernels import F, U, inline, kernel, parallel, share_rows
-
-# Features 0 to 8 are candidate depths, as log ratios to the reference.
-QUADRANTS, FROM_ABOVE, FROM_BELOW, NEAR, FAR, WIDE, CANDIDATES = 0, 4, 5, 6, 7, 8, 9
-DISTANCES, HIT, ELEVATION, RGB, COLOUR_GAPS, FEATURES = 9, 13, 14, 15, 18, 24
 
 CELLS_PER_RADIAN = 400  # at most
 MOST_CELLS, MOST_COLUMNS = 400_000, 1304
 
 
 class Grid(NamedTuple):
-    features: torch.Tensor  # bfloat16 [1, FEATURES, rows, columns], channels-last
+    features: np.ndarray  # [FEATURES, rows, columns] float32
     reference: np.ndarray  # [rows, columns] metres: the returns interpolated in inverse depth
     supported: np.ndarray  # [rows, columns] whether a return is within reach, given the ring spacing
     camera: np.ndarray  # focal length and principal point, in cells of the band
@@ -69,11 +78,10 @@ def prefill(
     band = min(max(_round_up(last - first, 8), least[0]), rows)
     top = min(first, rows - band)
     camera = np.array([K[1, 1], K[0, 2] + 0.5, K[1, 2] + 0.5], F) / F(cell) - np.array([0, 0.5, 0.5 + top], F)
-    features = np.empty((band, columns, FEATURES // 2), np.int32)
+    features = np.empty((FEATURES, band, columns), F)
     reference, supported = np.empty((band, columns), F), np.empty((band, columns), np.bool_)
     share_rows(_fill, _fill_shared, threads, band, table, keys, image, top, camera, features, reference, supported)
-    planes = torch.from_numpy(features).view(torch.bfloat16)[None].permute(0, 3, 1, 2)
-    return Grid(planes, reference * unit, supported, camera, cell, top, where, unit / table["inverse"].min())
+    return Grid(features, reference * unit, supported, camera, cell, top, where, unit / table["inverse"].min())
 
 
 def _shrunk(rgb: np.ndarray, cell: int) -> np.ndarray:
@@ -107,7 +115,7 @@ def _fill(first: int, last: int, arguments: tuple) -> None:
         _interpolate(row, offsets, reference[y])
         _describe(row, offsets, colours, reference[y])
         row[ELEVATION] = 2 * (y - camera[2]) / camera[0]
-        _store_bfloat16(row.view(np.int32), features[y].reshape(-1))
+        features[:, y] = row
 
 
 @kernel
@@ -201,16 +209,3 @@ def _describe(row: np.ndarray, offsets: np.ndarray, colours: np.ndarray, referen
             for shift in (0, 8, 16):
                 gap += abs(F(np.int32(colours[source, x] >> shift & 255)) - F(np.int32(colours[6, x] >> shift & 255)))
             row[COLOUR_GAPS + source, x] = F(2) * gap / (gap + F(100))
-
-
-@kernel
-def _store_bfloat16(bits: np.ndarray, pairs: np.ndarray) -> None:
-    """Rounded, and two to a word, which halves the work of turning rows into channels-last."""
-    for pair in range(FEATURES // 2):
-        low, high = bits[2 * pair], bits[2 * pair + 1]
-        for x in range(len(low)):
-            low[x] = ((low[x] + 0x8000) >> 16 & 0xFFFF) | ((high[x] + 0x8000) & -0x10000)
-    flat, width = bits.reshape(-1), bits.shape[1]
-    for x in range(width):
-        for pair in range(FEATURES // 2):
-            pairs[np.uint64(x * (FEATURES // 2) + pair)] = flat[np.uint64(2 * pair * width + x)]

@@ -5,13 +5,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from dc_ros.completion.completer import fastest_precision
-from dc_ros.completion.prefill import COLOUR_GAPS, RGB
+from dc_ros.completion.features import COLOUR_GAPS, RGB
 from dc_ros.learning import losses as registry
 from dc_ros.learning.losses.loss_input import LossInput
 from dc_ros.learning.muon import Muon
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch
+from dc_ros.networks.devices import has_bf16
 from dc_ros.networks.guided import cells_per_radian_of
 
 WARM_UP_SHARE = 0.02
@@ -29,7 +29,7 @@ class Learner:
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             self.forward = nn.parallel.DistributedDataParallel(self.model, find_unused_parameters=True)
         cuda = device.type == "cuda"
-        self._bf16 = cuda or fastest_precision(device) == "bf16"
+        self._bf16 = cuda or has_bf16()
         rate = torch.zeros((), device=device)
         matrices, rest = ([p for p in self._trained.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
         self.optimisers = [

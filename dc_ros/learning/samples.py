@@ -48,12 +48,13 @@ def crops(
     truth[~np.logical_or.accumulate(grid.supported) & (rng.random(truth.shape, np.float32) > 0.05)] = 0
     maps = torch.from_numpy(np.stack([grid.reference, truth]) / unit)
     others, poses = _other_views(frame, views, grid, unit)
+    planes = torch.from_numpy(grid.features)[None].to(torch.bfloat16, memory_format=torch.channels_last)
     (rows, columns), samples = size, []
     for _ in range(count):
         y, x = (int(rng.integers(whole - part + 1)) for whole, part in zip(truth.shape, size, strict=True))
         reference, target = maps[:, None, None, y : y + rows, x : x + columns]
         camera = torch.from_numpy(grid.camera - np.array([[0, x, y]], np.float32))
-        features = grid.features[..., y : y + rows, x : x + columns]
+        features = planes[..., y : y + rows, x : x + columns]
         window = others[None, ..., y : y + rows, x : x + columns]
         samples.append(Batch(features, reference, camera, target, window, poses[None]))
     return samples

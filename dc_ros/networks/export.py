@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from dc_ros.completion.prefill import FEATURES
+from dc_ros.completion.features import FEATURES
 from dc_ros.files import replacing
 from dc_ros.networks import weights
 from dc_ros.networks.guided import GuidedNet

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dc_ros.completion.blend import CHANNELS, blend_maps
-from dc_ros.completion.prefill import CELLS_PER_RADIAN, FEATURES, FROM_ABOVE, FROM_BELOW
+from dc_ros.completion.blend import CHANNELS, blend
+from dc_ros.completion.features import CANDIDATES, FEATURES, FROM_ABOVE, FROM_BELOW
+from dc_ros.completion.prefill import CELLS_PER_RADIAN
 
 
 class Estimate(NamedTuple):
@@ -72,6 +73,17 @@ class GuidedNet(nn.Module):
         for level in reversed(range(len(self.decoder))):
             x = self.decoder[level](add_upsampled(skips[level], self.narrow[level](x)))
         return Estimate(*blend_maps(self.context(x).add_(self.local(features)), features))
+
+
+def blend_maps(head: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+    """Log ratio and sigma. `head` has half the rows and columns of `features`, and four times CHANNELS."""
+    log_ratio, variance = blend(_channels(functional.pixel_shuffle(head, 2)), _channels(features[:, :CANDIDATES]))
+    return log_ratio, variance.sqrt()
+
+
+def _channels(x: Tensor) -> tuple[Tensor, ...]:
+    """Each is a contiguous [batch, 1, rows, columns]."""
+    return x.transpose(0, 1).contiguous().float().unsqueeze(2).unbind()
 
 
 def cells_per_radian_of(model: nn.Module) -> float:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dc_ros.completion.prefill import HIT, QUADRANTS, RGB
+from dc_ros.completion.features import HIT, QUADRANTS, RGB
 from dc_ros.networks.guided import Conv, Estimate, add_upsampled
 from dc_ros.networks.maps import rays_of
 

@@ -1,0 +1,18 @@
+"""The network's input: which channel holds what. docs/model.md has the same table in words."""
+
+# The candidates: depths that a cell may take, each as log(candidate / reference).
+QUADRANTS = 0  # 4: the nearest return up-left, up-right, down-left and down-right
+FROM_ABOVE = 4  # the surface of the nearest return above, continued by its slope
+FROM_BELOW = 5  # the same from below
+NEAR = 6  # the nearest of those four returns and their neighbours
+FAR = 7  # the farthest of them
+WIDE = 8  # the nearest, one step of neighbours further out
+CANDIDATES = 9
+
+# What helps to choose among them.
+DISTANCES = 9  # 4: how far off the returns above, below, left and right lie; 0 to 2
+HIT = 13  # 1 where the cell holds a return, else 0
+ELEVATION = 14  # twice the tangent of the angle below the optical axis
+RGB = 15  # 3: the square root of the cell's colour; -1 to 1
+COLOUR_GAPS = 18  # 6: how that colour differs from the one at each quadrant's return, at NEAR's and at FAR's; 0 to 2
+FEATURES = 24
