@@ -41,7 +41,7 @@ def sweep():
     header = messages.header(instant, "camera_optical")
     rest = [
         *recorded.records(["/tf", "/tf_static"]),
-        Record("/image_raw", instant, messages.image(header, drive.view(instant)[0], "rgb8")),
+        Record("/image_raw", instant, messages.image(header, drive.render(instant)[0], "rgb8")),
         Record("/camera_info", instant, messages.camera_info(header, KITTI)),
     ]
     for earlier in instant - 10**8 * np.arange(1, 5):  # they give the camera's period

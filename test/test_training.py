@@ -1,7 +1,6 @@
 import socket
 import subprocess
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,12 +12,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dc_ros import DepthCompleter
 from dc_ros.cli import main
-from dc_ros.evaluation.held_out import Sweep, recorded_sweeps
+from dc_ros.evaluation.held_out import recorded_sweeps
 from dc_ros.learning import adaptation, losses, samples, training
 from dc_ros.learning.learner import Learner
 from dc_ros.networks import weights
 from dc_ros.recordings.replay import Replay
-from dc_ros.sim.frames import random_frames
+from dc_ros.sim.frames import RealSweep, random_frames
 from dc_ros.stream.settings import Settings
 
 SMALL = "steps: 6\nbatch: 2\ncrop: [32, 48]\npool: 24\nreuse: 0.5\nlearning_rate: 1e-3\n"
@@ -96,14 +95,14 @@ def test_the_simulator_is_seeded_and_its_returns_lie_on_its_surfaces():
 def test_the_simulator_copies_a_real_lidar():
     up, rng = np.linspace(-0.4, 0.5, 400), np.random.default_rng(3)
     fan = 7 * np.stack([0 * up + 0.15, up, 0 * up + 1], axis=1)  # one upright line, right of the optical axis
-    sweep = Sweep("", "", None, None, fan, np.zeros(400, int), 1, True, np.zeros(3))
+    sweep = RealSweep(fan, np.zeros(400, int), np.zeros(3))
     frames = [frame for _ in range(2) for frame in random_frames(rng, like=sweep)]
     assert len(frames) >= 4
     for frame in frames:
         across = (np.nonzero(frame.sparse)[1] - frame.K[0, 2]) / frame.K[0, 0]
         assert np.abs(across - 0.15).max() < 0.08
         assert np.median(np.abs(frame.sparse / frame.truth - 1)[frame.sparse > 0]) < 0.03
-    assert not list(random_frames(rng, like=replace(sweep, points=fan[:0], ring=sweep.ring[:0])))
+    assert not list(random_frames(rng, like=sweep._replace(points=fan[:0], ring=sweep.ring[:0])))
 
 
 def test_adapting_keeps_data_apart_and_writes_only_what_is_better(street, tmp_path, monkeypatch):
@@ -128,7 +127,7 @@ def test_neighbouring_sweeps_add_true_depth(street):
     own, around = sweeps[5], [sweep for sweep in sweeps if sweeps[5].is_near(sweep)]
     frame, truth = (
         own.held_out(own.ring >= 0, around),
-        SimulatedDrive(frames=10, size=(480, 200), focal=380).view(int(own.name))[1],
+        SimulatedDrive(frames=10, size=(480, 200), focal=380).render(int(own.name))[1],
     )
     error = np.abs(frame.truth / truth - 1)[frame.truth > 0]
     assert len(error) > 2 * np.count_nonzero(frame.sparse) and np.mean(error < 0.05) > 0.9

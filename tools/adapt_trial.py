@@ -42,7 +42,7 @@ def true_error(model: str) -> str:
     rows, pipeline = [], Pipeline(Settings(model=model), "/image")
     for street in (drive(seed, 1) for seed in range(100, 120)):
         (result,) = Replay(street, pipeline.settings).served(pipeline)
-        truth = street.view(stamp_ns(result.view.job.image))[1]
+        truth = street.render(stamp_ns(result.view.job.image))[1]
         rows.append(metrics.errors(result.completion.depth, np.where(truth < 100, truth, 0)))
     return "RMSE {rmse_mm:.0f} mm, MAE {mae_mm:.0f} mm".format(**metrics.mean_of(rows))
 

@@ -54,7 +54,7 @@ def _scene(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     rings = int(np.clip(np.sqrt(case.points / 30), 8, 128))
     beams = lidar.rings(np.linspace(-24, 2.5, rings), 360 * rings / case.points)
     points = lidar.scan(drive.world, drive.base_from_lidar, beams)
-    return drive.view(START_NS)[0], points.astype(np.float32), invert(drive.base_from_camera) @ drive.base_from_lidar
+    return drive.render(START_NS)[0], points.astype(np.float32), invert(drive.base_from_camera) @ drive.base_from_lidar
 
 
 def _measure(case: Case, scene: tuple[np.ndarray, ...], settings: Settings, precision: str, seconds: float) -> Timing:

@@ -79,7 +79,7 @@ def _error(replay: Replay, pipeline: Pipeline, results: list[Result]) -> str:
     rows = []
     for result in results:
         if isinstance(replay.recording, SimulatedDrive) and replay.settings.camera_scale == 1:
-            truth = replay.recording.view(stamp_ns(result.view.job.image))[1]
+            truth = replay.recording.render(stamp_ns(result.view.job.image))[1]
             rows.append(metrics.errors(result.depth, np.where(result.depth > 0, truth, 0)))
             against = "on the published pixels, against the simulator's truth"
         elif (frame := sweep_of(result.view).with_lines(None)).scorable and frame.truth is not None:

@@ -20,7 +20,7 @@ from dc_ros.learning.learner import Learner
 from dc_ros.learning.pool import batches
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import join
-from dc_ros.sim.frames import random_frames
+from dc_ros.sim.frames import RealSweep, random_frames
 
 KEPT_APART = 0.2
 # At a higher rate, minutes are enough to learn a few streets by heart.
@@ -90,7 +90,8 @@ class Rehearsal:
         # A beam that met only sky left no point, so the fuller sweeps show more of the pattern.
         drawn = (self.sweeps[index] for index in rng.integers(len(self.sweeps), size=4))
         fullest = max(drawn, key=lambda sweep: len(sweep.points))
-        return random_frames(rng, like=fullest if rng.random() < OWN_LIDAR_SHARE else None)
+        own = RealSweep(fullest.points, fullest.ring, fullest.lidar_origin)
+        return random_frames(rng, like=own if rng.random() < OWN_LIDAR_SHARE else None)
 
 
 def held_back(start: nn.Module, tuned: nn.Module) -> nn.Module:

@@ -1,13 +1,13 @@
 """Training frames: a random scene, seen by a random camera and several random LiDARs."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
 from dc_ros.completion.frame import Frame
-from dc_ros.evaluation.held_out import Sweep
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
 from dc_ros.sim import lidar, places, sensor, shading
@@ -17,7 +17,15 @@ from dc_ros.sim.raycast import World
 SHAPE, SCANS = (320, 768), 4
 
 
-def random_frames(rng: Generator, views: Sequence[str] = (), like: Sweep | None = None) -> Iterator[Frame]:
+class RealSweep(NamedTuple):
+    """In the camera's frame."""
+
+    points: np.ndarray
+    ring: np.ndarray
+    lidar_origin: np.ndarray
+
+
+def random_frames(rng: Generator, views: Sequence[str] = (), like: RealSweep | None = None) -> Iterator[Frame]:
     """A few frames of one view, with the other `views`. Truth is infinite for the sky and past the LiDAR's reach.
 
     With `like`, the LiDAR is mounted and aimed as in that real sweep.
@@ -88,7 +96,7 @@ def _random_mount(rng: Generator) -> np.ndarray:
     return from_euler(offset, *rng.normal(0, 0.012 if rng.random() < 0.85 else 0.1, 3))
 
 
-def _copied_lidar(sweep: Sweep, half_view_deg: float, rng: Generator) -> tuple[np.ndarray, lidar.Beams]:
+def _copied_lidar(sweep: RealSweep, half_view_deg: float, rng: Generator) -> tuple[np.ndarray, lidar.Beams]:
     """Turned a little, so that the scans of one view differ."""
     x, y, z = apply(BODY_FROM_OPTICAL, sweep.points - sweep.lidar_origin).T
     beams = lidar.Beams(np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)), sweep.ring)

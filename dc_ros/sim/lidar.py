@@ -69,11 +69,13 @@ def _uneven(rng: Generator, elevations: np.ndarray, step: float, half_view_deg: 
     return beams._replace(azimuth=beams.azimuth + stagger[beams.ring])
 
 
-def scan(world: World, world_from_lidar: np.ndarray, beams: Beams, reach_m: float = 120) -> np.ndarray:
-    """The exact points, NaN where nothing is in reach. `world_from_lidar` is one pose or one a beam."""
+def scan(
+    world: World, world_from_lidar: np.ndarray, beams: Beams, reach_m: float = 120, seconds: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """The exact points, NaN where nothing is in reach. `world_from_lidar` and `seconds` are one, or one a beam."""
     directions = beams.directions()
     turned = np.einsum("...ij,...j->...i", world_from_lidar[..., :3, :3], directions)
-    distance, solid = world.cast(world_from_lidar[..., :3, 3], turned, reach_m)
+    distance, solid = world.cast(world_from_lidar[..., :3, 3], turned, reach_m, seconds)
     return directions * np.where(solid >= 0, distance, np.nan)[:, None]
 
 

@@ -1,11 +1,25 @@
 """First hits of rays on a scene's solids, through a bounding volume hierarchy."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 
 from dc_ros.kernels import F, inline, kernel
-from dc_ros.sim.scene import AXES, BOX, CENTRE, CYLINDER, DENSITY, ELLIPSOID, LEAF, SHAPE, Scene
+from dc_ros.sim.scene import (
+    AXES,
+    BOX,
+    CENTRE,
+    CYLINDER,
+    DENSITY,
+    ELLIPSOID,
+    LEAF,
+    SHAPE,
+    STARTS,
+    STOPS,
+    VELOCITY,
+    Scene,
+)
 
 Triple = tuple[float, float, float]
 MISS = F(1e9)
@@ -23,16 +37,44 @@ class World:
     def __init__(self, scene: Scene) -> None:
         self.indoors, self.ceiling_m, self.exact = scene.indoors, scene.ceiling_m, scene.exact
         self.solids = np.array(scene.rows, np.float32)
-        reach = np.abs(np.linalg.inv(self.solids[:, AXES : AXES + 9].reshape(-1, 3, 3))).sum(axis=2)
+        self._reach = np.abs(np.linalg.inv(self.solids[:, AXES : AXES + 9].reshape(-1, 3, 3))).sum(axis=2)
         centre = self.solids[:, CENTRE : CENTRE + 3]
-        self._bounds, self._links = _build(np.hstack([centre - reach, centre + reach]))
+        self._bounds, self._links = _build(np.hstack([centre - self._reach, centre + self._reach]))
+        self._movers = np.flatnonzero(self.solids[:, VELOCITY : VELOCITY + 3].any(axis=1))
 
-    def cast(self, origins: np.ndarray, directions: np.ndarray, limit: float = 1000.0) -> Hits:
-        """`origins` is one point or one a ray."""
-        shape = directions.shape[:-1]
-        rays = (np.ascontiguousarray(part, np.float32).reshape(-1, 3) for part in (origins, directions))
-        distance, solid = _cast(self.solids, self._bounds, self._links, next(rays), next(rays), limit)
+    def at(self, seconds: float) -> "World":
+        """The world that much later, with its clock set back to 0."""
+        if not len(self._movers):
+            return self
+        later = copy(self)
+        later.solids = self.solids.copy()
+        later.solids[:, CENTRE : CENTRE + 3] = self._centres(seconds)
+        later.solids[:, [STARTS, STOPS]] -= seconds
+        return later
+
+    def is_moving(self, solid: np.ndarray) -> np.ndarray:
+        """At time 0. Row -1, the sky, stands still."""
+        under_way = (self.solids[:, STARTS] <= 0) & (self.solids[:, STOPS] > 0)
+        return np.isin(solid, self._movers[under_way[self._movers]])
+
+    def cast(
+        self, origins: np.ndarray, directions: np.ndarray, limit: float = 1000.0, seconds: np.ndarray | float = 0.0
+    ) -> Hits:
+        """`origins` and `seconds` are one for all rays, or one a ray."""
+        shape, bounds = directions.shape[:-1], self._bounds
+        starts, rays = (np.ascontiguousarray(part, np.float32).reshape(-1, 3) for part in (origins, directions))
+        times = np.array(seconds, np.float32).reshape(-1)
+        if len(self._movers) and len(times):
+            first, last = self._centres(times.min()), self._centres(times.max())
+            boxes = np.hstack([np.minimum(first, last) - self._reach, np.maximum(first, last) + self._reach])
+            bounds = _refit(self._links, boxes)
+        distance, solid = _cast(self.solids, bounds, self._links, starts, rays, times, float(limit))
         return Hits(distance.reshape(shape), solid.reshape(shape))
+
+    def _centres(self, seconds: float) -> np.ndarray:
+        span = self.solids[:, STARTS], self.solids[:, STOPS]
+        moved_s = np.clip(F(seconds), *span) - np.clip(F(0), *span)
+        return self.solids[:, CENTRE : CENTRE + 3] + moved_s[:, None] * self.solids[:, VELOCITY : VELOCITY + 3]
 
 
 @inline
@@ -93,6 +135,21 @@ def _build(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return bounds, links
 
 
+@kernel
+def _refit(links: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The hierarchy's bounds for solids that have moved. Children come after their parent."""
+    bounds = np.empty((len(links), 6), np.float32)
+    for node in range(2 * len(boxes) - 2, -1, -1):
+        link = links[node]
+        for side in range(6):
+            if link < 0:
+                bounds[node, side] = boxes[-1 - link, side]
+            else:
+                first, second = bounds[link, side], bounds[link + 1, side]
+                bounds[node, side] = min(first, second) if side < 3 else max(first, second)
+    return bounds
+
+
 @inline
 def _slab(low: float, high: float, origin: float, inverse: float) -> tuple[float, float]:
     a, b = (low - origin) * inverse, (high - origin) * inverse
@@ -109,8 +166,14 @@ def _enter_bounds(bounds: np.ndarray, node: int, origin: Triple, inverse: Triple
 
 
 @inline
-def _enter_solid(solids: np.ndarray, i: int, origin: Triple, direction: Triple) -> float:
+def _enter_solid(solids: np.ndarray, i: int, origin: Triple, direction: Triple, seconds: float) -> float:
     x, y, z = origin[0] - solids[i, CENTRE], origin[1] - solids[i, CENTRE + 1], origin[2] - solids[i, CENTRE + 2]
+    if seconds != 0:
+        starts, stops = solids[i, STARTS], solids[i, STOPS]
+        moved_s = min(max(seconds, starts), stops) - min(max(F(0), starts), stops)
+        x -= moved_s * solids[i, VELOCITY]
+        y -= moved_s * solids[i, VELOCITY + 1]
+        z -= moved_s * solids[i, VELOCITY + 2]
     ox, oy, oz = into_solid(solids, i, x, y, z)
     dx, dy, dz = into_solid(solids, i, direction[0], direction[1], direction[2])
     shape = solids[i, SHAPE]
@@ -148,7 +211,13 @@ def _enter_solid(solids: np.ndarray, i: int, origin: Triple, direction: Triple) 
 
 @kernel
 def _cast(
-    solids: np.ndarray, bounds: np.ndarray, links: np.ndarray, origins: np.ndarray, rays: np.ndarray, limit: float
+    solids: np.ndarray,
+    bounds: np.ndarray,
+    links: np.ndarray,
+    origins: np.ndarray,
+    rays: np.ndarray,
+    times: np.ndarray,
+    limit: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     distance, hit = np.empty(len(rays), np.float32), np.empty(len(rays), np.int32)
     nodes, entries = np.empty(len(links), np.int32), np.empty(len(links), np.float32)
@@ -166,7 +235,7 @@ def _cast(
                 continue
             link = links[nodes[waiting]]
             if link < 0:
-                t = _enter_solid(solids, -1 - link, origin, direction)
+                t = _enter_solid(solids, -1 - link, origin, direction, times[min(ray, len(times) - 1)])
                 if t < best:
                     best, solid = t, -1 - link
                 continue

@@ -13,6 +13,7 @@ PLAIN, WINDOWS, ROAD, PATCHES, CHECKS, STRIPES = range(6)
 # Columns of the table. AXES is a 3x3 matrix, row by row, from the world into the unit solid.
 CENTRE, AXES, HALF, SHAPE, LEAF, DENSITY = 0, 3, 12, 15, 16, 17
 COLOUR, ACCENT, PATTERN, PERIOD, TEXTURE, GRAIN, CONTRAST, GLOSS, ECHO = 18, 21, 24, 25, 26, 27, 28, 29, 30
+VELOCITY, STARTS, STOPS = 31, 34, 35
 
 
 class Material(NamedTuple):
@@ -25,6 +26,17 @@ class Material(NamedTuple):
     contrast: float = 0.3
     gloss: float = 0.0
     echo: float = 1.0  # chance that a LiDAR beam comes back
+
+
+class Motion(NamedTuple):
+    """In a straight line. A solid is where it was put at time 0."""
+
+    velocity: Vector = (0, 0, 0)  # m/s, in the world
+    starts_s: float = -1e6
+    stops_s: float = 1e6
+
+
+STILL = Motion()
 
 
 @dataclass
@@ -45,12 +57,14 @@ class Scene:
         roll: float = 0,
         leaf_m: float = 0,
         density: float = 1,
+        motion: Motion = STILL,
     ) -> None:
         """With `leaf_m`, the solid is foliage: that share, `density`, of its leaf-sized cells is filled."""
         half = np.maximum(np.abs(size), 1e-3) / 2
         axes = from_euler(centre, roll, pitch, yaw)[:3, :3].T / half[:, None]
         colour, accent, *surface = material
-        self.rows.append((*centre, *axes.flat, *half, shape, leaf_m, density, *colour, *accent, *surface))
+        form = (*centre, *axes.flat, *half, shape, leaf_m, density)
+        self.rows.append((*form, *colour, *accent, *surface, *motion.velocity, motion.starts_s, motion.stops_s))
 
     def at(self, x: float, y: float, yaw: float = 0, z: float = 0) -> "Spot":
         return Spot(self, from_euler((x, y, z), yaw=yaw), yaw)
@@ -62,7 +76,11 @@ class Spot(NamedTuple):
     scene: Scene
     world_from_spot: np.ndarray
     yaw: float
+    motion: Motion = STILL
+
+    def moving(self, velocity: Vector, starts_s: float = STILL.starts_s, stops_s: float = STILL.stops_s) -> "Spot":
+        return self._replace(motion=Motion(velocity, starts_s, stops_s))
 
     def add(self, shape: int, centre: Vector, size: Vector, material: Material, **options: float) -> None:
         position = (self.world_from_spot @ (*centre, 1))[:3]
-        self.scene.add(shape, position, size, material, self.yaw + options.pop("yaw", 0), **options)
+        self.scene.add(shape, position, size, material, self.yaw + options.pop("yaw", 0), motion=self.motion, **options)

@@ -38,13 +38,18 @@ def random_light(world: World, rng: Generator, night: bool = False) -> Light:
     return Light(sun, direct * warm, 0.4 / warm, sky, 1e9, log_uniform(rng, 300, 5000))
 
 
+def camera_rays(world_from_camera: np.ndarray, K: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """Each as long as a metre of depth."""
+    v, u = np.ogrid[: shape[0], : shape[1]]
+    return unproject(u, v, np.ones(1), K).astype(np.float32) @ world_from_camera[:3, :3].T.astype(np.float32)
+
+
 def render(
     world: World, world_from_camera: np.ndarray, K: np.ndarray, shape: tuple[int, int], light: Light, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Radiance, and depth with infinity for the sky."""
     height, width = shape
-    v, u = np.ogrid[:height, :width]
-    rays = unproject(u, v, np.ones(1), K).astype(np.float32) @ world_from_camera[:3, :3].T.astype(np.float32)
+    rays = camera_rays(world_from_camera, K, shape)
     origin = world_from_camera[:3, 3].astype(np.float32)
     depth, solid = world.cast(origin, rays)
     points = origin + rays * np.minimum(depth, 1000)[..., None]
