@@ -9,7 +9,7 @@ __all__ = ["Completion", "DepthCompleter"]
 
 
 def __getattr__(name: str) -> Any:
-    # Importing torch takes a second, which the player and the bag tools should not pay.
+    # Importing numba and ONNX Runtime takes time, which the player and the bag tools should not pay.
     if name in __all__:
         try:
             from dc_ros.completion import completer

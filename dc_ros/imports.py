@@ -1,6 +1,15 @@
-"""Telling a broken installation from bad input."""
+"""Telling a broken or partial installation from bad input."""
 
 from traceback import walk_tb
+
+# The extra that brings each optional library.
+EXTRAS = {"rosbags": "bags", "torch": "torch", "onnxscript": "export"} | dict.fromkeys(
+    ("tensorboard", "h5py", "matplotlib", "scipy"), "train"
+)
+
+
+def extra_for(library: str, extra: str = "") -> str:
+    return f'needs {library}: in the checkout, run pip install ".[{extra or EXTRAS[library]}]"'
 
 
 def raised_by_import(error: BaseException) -> bool:

@@ -1,11 +1,13 @@
-"""The one set of numba options that every kernel uses."""
+"""What every numba kernel shares: options, the cache, threads, and maths that vectorises."""
 
 import hashlib
 import logging
+import os
 import re
-import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,7 +22,6 @@ U: Any = np.uint32
 
 # All of fastmath but the promise of no NaN and no infinity: sensors send both.
 OPTIONS = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
-_TEAM = threading.Lock()  # without OpenMP, numba aborts if two callers use its threads at once
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (dc_ros[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -35,22 +36,45 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **OPTIONS)(function))
 
 
-def parallel(function: Function) -> Function:
-    """A kernel with a `prange`. Under OpenMP it runs on torch's threads, which are awake already."""
-    return cast(Function, _cached(numba.njit(nogil=True, parallel=True, **OPTIONS)(function)))
+def share_rows(work: Callable, threads: int, rows: int, *arguments: Any) -> None:
+    """Run `work(first, last, *arguments)`, which must release the GIL, over a part of the rows on each thread.
 
-
-def share_rows(alone: Callable, shared: Callable, threads: int, rows: int, *arguments: Any) -> None:
-    """Run `alone(first, last, arguments)` over the rows: through `shared`, unless there is one thread.
-
-    One thread never starts numba's team, so it stays safe in a forked process.
+    The helpers sleep between calls, so they never compete with ONNX Runtime's threads or another process.
     """
-    if threads == 1:
-        alone(0, rows, arguments)
-        return
-    with _TEAM:
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
-        shared(np.arange(threads + 1) * rows // threads, arguments)
+    own, *others = pairwise(rows * part // threads for part in range(threads + 1))
+    offered = [(_helpers(os.getpid(), threads - 1).submit(work, *part, *arguments), part) for part in others]
+    work(*own, *arguments)
+    for future, part in offered:
+        if future.cancel():  # no core was free to start it
+            work(*part, *arguments)
+        else:
+            future.result()
+
+
+@cache
+def _helpers(process: int, count: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, so it gets its own."""
+    return ThreadPoolExecutor(count, "dc_ros")
+
+
+@inline
+def fast_exp(x: float) -> float:
+    """Good to 1e-5, and unlike libm's it vectorises."""
+    power = max(x, F(-80)) * F(1.442695)
+    whole = np.floor(power + F(0.5))
+    r = (power - whole) * F(0.6931472)
+    series = F(1) + r * (F(1) + r * (F(1 / 2) + r * (F(1 / 6) + r * (F(1 / 24) + r * F(1 / 120)))))
+    return series * np.int32((np.int32(whole) + 127) << 23).view(F)
+
+
+@inline
+def fast_log(value: float) -> float:
+    """Good to 1e-4, and unlike libm's it vectorises."""
+    bits = F(value).view(np.int32)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)  # less the bits of sqrt(1/2), to centre the mantissa on 1
+    mantissa = np.int32(bits - (exponent << 23)).view(F)
+    z = (mantissa - F(1)) / (mantissa + F(1))
+    return F(exponent) * F(0.6931472) + z * (F(2) + F(0.6755) * z * z)
 
 
 def _cached(dispatcher: Any) -> Any:

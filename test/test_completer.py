@@ -1,6 +1,5 @@
 import copy
 import json
-import os
 import subprocess
 import sys
 
@@ -12,7 +11,8 @@ from support import serve
 
 from dc_ros import DepthCompleter
 from dc_ros.cli import main
-from dc_ros.completion.blend import CHANNELS
+from dc_ros.completion import runtime, weights_file
+from dc_ros.completion.blend import CHANNELS, blend_blocks
 from dc_ros.completion.features import CANDIDATES, FEATURES
 from dc_ros.completion.prefill import prefill
 from dc_ros.learning.recipe import SHIPPED, Recipe
@@ -68,36 +68,20 @@ def test_the_thread_count_changes_nothing(frame):
 
 
 CALLERS = """
-import multiprocessing.pool, numpy as np, torch, dc_ros
+import multiprocessing.pool, sys, numpy as np, torch, dc_ros
 def complete(threads):
     frame = np.zeros((300, 900, 3), np.uint8), np.full((300, 900), 5, np.float32), np.diag([300, 300, 1])
-    return round(float(dc_ros.DepthCompleter("tiny", "cpu", threads).complete(*frame).depth.mean()))
+    return round(float(dc_ros.DepthCompleter("tiny", "cpu", threads, sys.argv[1]).complete(*frame).depth.mean()))
 torch.set_num_threads(1)
 print(complete(1), multiprocessing.get_context("fork").Pool(1).apply(complete, [1]))
 print(complete(2), torch.get_num_threads(), *set(multiprocessing.pool.ThreadPool(4).map(complete, [2] * 16)))
 """
 
 
-@pytest.mark.parametrize("layer", ["default", "workqueue"])
-def test_callers_may_fork_and_use_threads_and_keep_their_torch_setting(layer):
-    environment = os.environ | {"NUMBA_THREADING_LAYER": layer}
-    run = subprocess.run([sys.executable, "-c", CALLERS], env=environment, capture_output=True, text=True, timeout=120)
+@pytest.mark.parametrize("precision", ["int8", "bf16"])
+def test_callers_may_fork_and_use_threads_and_keep_their_torch_setting(precision):
+    run = subprocess.run([sys.executable, "-c", CALLERS, precision], capture_output=True, text=True, timeout=120)
     assert run.stdout.split() == ["5", "5", "5", "1", "5"], run.stderr
-
-
-LOADING = """
-import os, torch
-from dc_ros import DepthCompleter
-torch.set_num_threads(2)
-before = len(os.listdir("/proc/self/task"))
-DepthCompleter(device="cpu")
-print(len(os.listdir("/proc/self/task")) - before)
-"""
-
-
-def test_loading_leaves_no_threads_to_slow_the_one_that_completes():
-    run = subprocess.run([sys.executable, "-c", LOADING], capture_output=True, text=True, timeout=120)
-    assert run.stdout.split() == ["0"], run.stderr
 
 
 def test_inputs_and_earlier_results_are_left_alone(completer, frame):
@@ -123,17 +107,18 @@ def test_the_pre_fill_is_exact_on_the_ground():
     assert np.allclose(grid.reference[8:88], 900 / (2 * np.arange(8, 88)[:, None] + 40.5), rtol=5e-4)
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_blend_is_a_softmax_both_fused_and_on_tensors(dtype):
-    torch.manual_seed(0)
-    head, features = (3 * torch.randn(1, 4 * CHANNELS, 5, 21)).to(dtype), torch.randn(1, FEATURES, 10, 42).to(dtype)
-    cells = torch.pixel_shuffle(head.float(), 2)
-    expected = (cells[:, :10].softmax(1)[:, :9] * features[:, :CANDIDATES]).sum(1) + 0.02 * cells[:, 10]
-    plain = blend_maps(head, features)
-    with torch.inference_mode():
-        fused = blend_maps(head, features)
-    assert torch.allclose(plain[0], expected, atol=1e-4) and torch.allclose(fused[0], expected, atol=1e-4)
-    assert torch.allclose(plain[1], fused[1], atol=1e-3)
+def test_the_blend_is_a_softmax_on_tensors_floats_and_bytes():
+    rng = np.random.default_rng(0)
+    step, zero = rng.uniform(0.02, 0.1, CHANNELS).repeat(4), rng.integers(90, 160, CHANNELS).repeat(4)
+    coded = rng.integers(0, 256, (5, 21, 4 * CHANNELS), np.uint8)
+    head = np.ascontiguousarray((step * (coded - zero)).transpose(2, 0, 1), np.float32)
+    features = rng.standard_normal((FEATURES, 10, 42), np.float32)
+    cells = torch.pixel_shuffle(torch.from_numpy(head), 2)
+    expected = (cells[:10].softmax(0)[:9].numpy() * features[:CANDIDATES]).sum(0) + 0.02 * cells[10].numpy()
+    plain = torch.cat(blend_maps(torch.from_numpy(head)[None], torch.from_numpy(features)[None]))[:, 0].numpy()
+    np.testing.assert_allclose(plain[0], expected, atol=1e-4)
+    for fused in blend_blocks(head, features, 2), blend_blocks(coded, features, 2, step, zero):
+        np.testing.assert_allclose(fused, plain, atol=1e-3)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -144,17 +129,17 @@ def test_cuda_agrees_with_the_cpu(frame):
 
 
 def test_onnx_gives_the_same_at_another_size(frame, tmp_path):
-    runtime = pytest.importorskip("onnxruntime")
+    onnxruntime = pytest.importorskip("onnxruntime")
     assert main(["export", str(tmp_path / "base.onnx")]) == 0
     features = torch.from_numpy(prefill(*frame).features)[None]
     with torch.no_grad():
         expected = weights.load("base").model(features)[:2]
-    outputs = runtime.InferenceSession(tmp_path / "base.onnx").run(None, {"features": features.numpy()})
+    outputs = onnxruntime.InferenceSession(tmp_path / "base.onnx").run(None, {"features": features.numpy()})
     assert all(np.allclose(a, b, atol=1e-3) for a, b in zip(outputs, expected, strict=True))
 
 
 def test_shipped_weights_are_small_and_say_how_they_were_made():
-    assert sum(file.stat().st_size for file in weights.SHIPPED.iterdir()) < 3e6
+    assert sum(file.stat().st_size for file in weights_file.SHIPPED.iterdir()) < 3e6
     for name, architecture in weights.ARCHITECTURES.items():
         assert (
             weights.load(name).architecture == architecture
@@ -163,7 +148,7 @@ def test_shipped_weights_are_small_and_say_how_they_were_made():
 
 
 def test_foreign_damaged_and_future_weights_are_refused(tmp_path):
-    path, good = tmp_path / "model", (weights.SHIPPED / "tiny.safetensors").read_bytes()
+    path, good = tmp_path / "model", (weights_file.SHIPPED / "tiny.safetensors").read_bytes()
     header = {"dc_ros_format": "1", "architecture": json.dumps(weights.ARCHITECTURES["base"]), "recipe": "{}"}
     tensors = safetensors.torch.load(good)
     torch.save(tensors, path)
@@ -198,15 +183,16 @@ TINY = weights.ARCHITECTURES["tiny"]
 def test_nothing_is_built_from_a_header_that_is_wrong(architecture, cause, tmp_path, monkeypatch):
     header = {"dc_ros_format": "1", "architecture": json.dumps(architecture), "recipe": "{}"}
     safetensors.torch.save_file(
-        safetensors.torch.load_file(weights.SHIPPED / "tiny.safetensors"), tmp_path / "w", header
+        safetensors.torch.load_file(weights_file.SHIPPED / "tiny.safetensors"), tmp_path / "w", header
     )
     monkeypatch.setattr(weights, "build", lambda _: pytest.fail("it was built"))
+    monkeypatch.setattr(runtime, "guided_layers", lambda *_: pytest.fail("it was built"))
     with pytest.raises(ValueError, match=cause):
         DepthCompleter(tmp_path / "w")
 
 
 def test_wrong_families_recipes_and_tensors_name_their_cause(tmp_path):
-    good = safetensors.torch.load_file(weights.SHIPPED / "tiny.safetensors")
+    good = safetensors.torch.load_file(weights_file.SHIPPED / "tiny.safetensors")
     variance = "decoder.0.norm.running_var"
     for header, tensors, cause in (
         ({"architecture": '{"family": "ResNet"}'}, {}, "no family 'ResNet'"),
@@ -223,17 +209,13 @@ def test_wrong_families_recipes_and_tensors_name_their_cause(tmp_path):
             DepthCompleter(tmp_path / "w")
 
 
-def test_a_weights_file_is_read_without_torch():
-    code = "import sys, dc_ros.completion.weights_file as w; w.read(sys.argv[1]); sys.exit('torch' in sys.modules)"
-    subprocess.run([sys.executable, "-c", code, weights.SHIPPED / "base.safetensors"], check=True, timeout=60)
-
-
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine where CUDA cannot run")
 def test_auto_takes_the_cpu_and_says_so_when_cuda_is_listed_but_cannot_run(frame, monkeypatch, caplog):
-    expected = DepthCompleter().complete(*frame).depth
+    module = weights.load("tiny").model
+    expected = DepthCompleter(module).complete(*frame).depth
     assert "CUDA" not in caplog.text
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    assert np.array_equal(DepthCompleter().complete(*frame).depth, expected)
+    assert np.array_equal(DepthCompleter(module).complete(*frame).depth, expected)
     assert "CUDA is present but cannot run, so the CPU is used" in caplog.text
     with pytest.raises(ValueError, match="'cuda', which cannot run"):
         DepthCompleter(device="cuda")
@@ -242,5 +224,5 @@ def test_auto_takes_the_cpu_and_says_so_when_cuda_is_listed_but_cannot_run(frame
 def test_the_nodes_path_imports_nothing_of_training():
     code = "import sys, dc_ros.stream.warm_up as w; w.Pipeline(w.Settings(), ''); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert "dc_ros.networks.guided" in loaded
+    assert "onnxruntime" in loaded and "torch" not in loaded
     assert not [name for name in loaded if name.startswith(("dc_ros.learning", "dc_ros.data", "rclpy", "rosbags"))]

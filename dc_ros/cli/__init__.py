@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from dc_ros.cli.stopping import Stopped, stoppable
-from dc_ros.imports import raised_by_import
+from dc_ros.imports import EXTRAS, extra_for, raised_by_import
 
 COMMANDS = {
     "demo": "complete a drive, print rate and error, and save a picture",
@@ -23,9 +23,7 @@ COMMANDS = {
     "export": "write the network as ONNX",
     "models": "list the shipped models and the trainable families",
 }
-EXTRAS = {"rosbags": "bags", "onnx": "export", "onnxscript": "export"} | dict.fromkeys(
-    ("tensorboard", "h5py", "matplotlib", "scipy"), "train"
-)
+EXTRA_OF = {"train": "train", "adapt": "train", "export": "export"}  # which has torch, and all else that it needs
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -53,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if missing == "rclpy":
             logging.error("this needs ROS 2: source your installation, or run `make setup` in the checkout")
         elif missing in EXTRAS:
-            logging.error(f'this needs {missing}: in the checkout, run pip install ".[{EXTRAS[missing]}]"')
+            logging.error(f"this {extra_for(missing, EXTRA_OF.get(words[0], '') if missing == 'torch' else '')}")
         else:
             raise
     except KeyboardInterrupt as stop:

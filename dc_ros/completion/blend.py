@@ -1,6 +1,6 @@
 """From the network's head and the candidates to depth and sigma.
 
-`blend` is written once. Training, CUDA and ONNX run it on tensors; CPU inference compiles it for
+`blend` is written once. torch runs it on tensors, a map for each channel. Beside ONNX Runtime it is compiled for
 scalars, which fuses some forty passes over memory into one.
 """
 
@@ -10,7 +10,8 @@ import numpy as np
 from numba.extending import overload, register_jitable
 
 from dc_ros.completion.features import CANDIDATES
-from dc_ros.kernels import OPTIONS, F, inline
+from dc_ros.completion.prefill import MOST_COLUMNS
+from dc_ros.kernels import OPTIONS, F, fast_exp, inline, kernel, share_rows
 
 # The head's channels: a logit for each candidate, then these.
 REFERENCE, RESIDUAL, NOISE, DOUBT, CHANNELS = range(CANDIDATES, CANDIDATES + 5)
@@ -52,16 +53,73 @@ def blend(head: Any, candidates: Any) -> tuple[Any, Any]:
     return log_ratio, noise + doubt * spread - F(0.2) * closeness + F(0.002**2)
 
 
+def blend_blocks(
+    head: np.ndarray, candidates: np.ndarray, threads: int, step: Any = None, zero: Any = None
+) -> np.ndarray:
+    """Log ratio and sigma, [2, rows, columns], from a head over blocks of 2x2 cells.
+
+    The head is float32 [4 * CHANNELS, rows / 2, columns / 2] or, with each channel's `step` and `zero`, bytes
+    [rows / 2, columns / 2, 4 * CHANNELS].
+    """
+    maps = np.empty((2, *candidates.shape[1:]), F)
+    if step is None:
+        share_rows(_blend_floats, threads, head.shape[1], head, candidates, maps)
+    else:
+        steps, zeros = step[::4].astype(F), zero[::4].astype(F)
+        share_rows(_blend_bytes, threads, len(head), head.view(np.int32), steps, zeros, candidates, maps)
+    return maps
+
+
+@kernel
+def _blend_floats(first: int, last: int, head: np.ndarray, candidates: np.ndarray, maps: np.ndarray) -> None:
+    logits = np.empty((CHANNELS, MOST_COLUMNS), F)
+    for y in range(2 * first, 2 * last):
+        for k in range(CHANNELS):
+            left, right, row = head[4 * k + y % 2 * 2, y // 2], head[4 * k + y % 2 * 2 + 1, y // 2], logits[k]
+            for x in range(len(left)):
+                row[2 * x], row[2 * x + 1] = left[x], right[x]
+        _blend_row(logits, candidates, y, maps)
+
+
+@kernel
+def _blend_bytes(
+    first: int,
+    last: int,
+    head: np.ndarray,
+    step: np.ndarray,
+    zero: np.ndarray,
+    candidates: np.ndarray,
+    maps: np.ndarray,
+) -> None:
+    """A word of `head` holds one channel of a block: the two upper cells in its low half, the lower in its high."""
+    blocks = head.shape[1]
+    words, logits = np.empty((CHANNELS, MOST_COLUMNS // 2), np.int32), np.empty((CHANNELS, MOST_COLUMNS), F)
+    for pair in range(first, last):
+        for x in range(blocks):
+            for k in range(CHANNELS):
+                words[k, x] = head[pair, x, k]
+        for down in range(2):
+            for k in range(CHANNELS):
+                source, row, scale, offset = words[k], logits[k], step[k], zero[k]
+                for x in range(blocks):
+                    half = np.int32(source[x] >> 16 * down)
+                    row[2 * x] = scale * (F(np.int32(half & 255)) - offset)
+                    row[2 * x + 1] = scale * (F(np.int32(half >> 8 & 255)) - offset)
+            _blend_row(logits, candidates, 2 * pair + down, maps)
+
+
 @inline
-def _scalar_exp(x: float) -> float:
-    """Good to 1e-5, and unlike libm's it vectorises."""
-    power = max(x, F(-80)) * F(1.442695)
-    whole = np.floor(power + F(0.5))
-    r = (power - whole) * F(0.6931472)
-    series = F(1) + r * (F(1) + r * (F(1 / 2) + r * (F(1 / 6) + r * (F(1 / 24) + r * F(1 / 120)))))
-    return series * np.int32((np.int32(whole) + 127) << 23).view(F)
+def _blend_row(logits: np.ndarray, candidates: np.ndarray, y: int, maps: np.ndarray) -> None:
+    # Rows of a constant length let the compiler see that the channels do not overlap, and vectorise.
+    columns, values = maps.shape[2], np.empty((CANDIDATES, MOST_COLUMNS), F)
+    for k in range(CANDIDATES):
+        for x in range(columns):
+            values[k, x] = candidates[k, y, x]
+    for x in range(columns):
+        log_ratio, variance = blend(logits[:, x], values[:, x])
+        maps[0, y, x], maps[1, y, x] = log_ratio, np.sqrt(variance)
 
 
-overload(exp, jit_options=OPTIONS, strict=False)(lambda x: lambda x: _scalar_exp(x))
+overload(exp, jit_options=OPTIONS, strict=False)(lambda x: lambda x: fast_exp(x))
 overload(maximum, jit_options=OPTIONS, strict=False)(lambda a, b: lambda a, b: max(a, b))
 overload(frozen, jit_options=OPTIONS, strict=False)(lambda x: lambda x: x)

@@ -16,3 +16,7 @@ ELEVATION = 14  # twice the tangent of the angle below the optical axis
 RGB = 15  # 3: the square root of the cell's colour; -1 to 1
 COLOUR_GAPS = 18  # 6: how that colour differs from the one at each quadrant's return, at NEAR's and at FAR's; 0 to 2
 FEATURES = 24
+
+# int8 reads a feature as the byte ZERO + feature / STEP, so features should lie within -2 to 2. The blend gets the
+# candidates as floats.
+STEP, ZERO = 1 / 64, 128

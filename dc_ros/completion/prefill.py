@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numba import prange
 
 from dc_ros.completion import returns as r
 from dc_ros.completion.features import (
@@ -25,16 +24,21 @@ from dc_ros.completion.features import (
     HIT,
     NEAR,
     RGB,
+    STEP,
     WIDE,
+    ZERO,
 )
-from dc_ros.kernels import F, U, inline, kernel, parallel, share_rows
+from dc_ros.geometry.projection import pixels_with_depth
+from dc_ros.geometry.visibility import hidden
+from dc_ros.kernels import F, U, fast_log, inline, kernel, share_rows
 
 CELLS_PER_RADIAN = 400  # at most
 MOST_CELLS, MOST_COLUMNS = 400_000, 1304
 
 
 class Grid(NamedTuple):
-    features: np.ndarray  # [FEATURES, rows, columns] float32
+    features: np.ndarray  # [FEATURES, rows, columns] float32; where coded, the CANDIDATES alone
+    codes: np.ndarray  # [rows / 2, columns / 2, 4 * FEATURES] bytes, in blocks of 2x2 cells; empty unless coded
     reference: np.ndarray  # [rows, columns] metres: the returns interpolated in inverse depth
     supported: np.ndarray  # [rows, columns] whether a return is within reach, given the ring spacing
     camera: np.ndarray  # focal length and principal point, in cells of the band
@@ -58,12 +62,17 @@ def prefill(
     cells_per_radian: float = CELLS_PER_RADIAN,
     least: Sequence[int] = (16, 16),
     threads: int = 1,
+    lidar_origin: np.ndarray | None = None,
+    coded: bool = False,
 ) -> Grid:
     """`sparse` is contiguous float32; anything in it but a positive, finite depth is no return.
 
-    `least` is the fewest rows and columns to fill.
+    `least` is the fewest rows and columns to fill, both even. With `lidar_origin`, returns that the camera cannot see
+    are left out. `coded` gives the features as bytes.
     """
-    where = r.find(sparse)
+    where = pixels_with_depth(sparse)
+    if lidar_origin is not None:
+        where = where[~hidden(sparse, where, K, lidar_origin)]
     if not len(where):
         raise ValueError("the sparse depth has no return: no pixel holds a positive, finite depth")
     height, width = sparse.shape
@@ -78,10 +87,20 @@ def prefill(
     band = min(max(_round_up(last - first, 8), least[0]), rows)
     top = min(first, rows - band)
     camera = np.array([K[1, 1], K[0, 2] + 0.5, K[1, 2] + 0.5], F) / F(cell) - np.array([0, 0.5, 0.5 + top], F)
-    features = np.empty((FEATURES, band, columns), F)
-    reference, supported = np.empty((band, columns), F), np.empty((band, columns), np.bool_)
-    share_rows(_fill, _fill_shared, threads, band, table, keys, image, top, camera, features, reference, supported)
-    return Grid(features, reference * unit, supported, camera, cell, top, where, unit / table["inverse"].min())
+    grid = Grid(
+        features=np.empty((CANDIDATES if coded else FEATURES, band, columns), F),
+        codes=np.empty((band // 2 if coded else 0, columns // 2, 4 * FEATURES), np.uint8),
+        reference=np.empty((band, columns), F),
+        supported=np.empty((band, columns), np.bool_),
+        camera=camera,
+        cell=cell,
+        top=top,
+        where=where,
+        farthest=unit / table["inverse"].min(),
+    )
+    share_rows(_fill, threads, band // 2, table, keys, image, grid)
+    grid.reference[:] *= unit
+    return grid
 
 
 def _shrunk(rgb: np.ndarray, cell: int) -> np.ndarray:
@@ -95,27 +114,54 @@ def _round_up(value: float, multiple: int) -> int:
     return math.ceil(value / multiple) * multiple
 
 
-@parallel
-def _fill_shared(bounds: np.ndarray, arguments: tuple) -> None:
-    for part in prange(len(bounds) - 1):
-        _fill(bounds[part], bounds[part + 1], arguments)
+@kernel
+def _fill(first: int, last: int, table: np.ndarray, keys: np.ndarray, image: np.ndarray, grid: Grid) -> None:
+    """Pairs of rows `first` to `last`. One scalar loop gathers from the table, and all that follows is vectorised."""
+    width = keys.shape[2]
+    rows, offsets = np.empty((2, FEATURES, width), F), np.empty((8, width), F)
+    colours, words = np.empty((7, width), np.int32), np.empty((FEATURES, MOST_COLUMNS // 2), np.int32)
+    for y in range(2 * first, 2 * last):
+        row = rows[y % 2]
+        _gather(table, keys, U(grid.top + y), row, offsets, colours, grid.supported[y])
+        for x in range(width):
+            colours[6, x] = r.colour_at(image, x, grid.top + y)
+        _interpolate(row, offsets, grid.reference[y])
+        _describe(row, offsets, colours, grid.reference[y])
+        row[ELEVATION] = 2 * (y - grid.camera[2]) / grid.camera[0]
+        for k in range(len(grid.features)):
+            source, plane = row[k], grid.features[k, y]
+            for x in range(width):
+                plane[x] = _as_bfloat16(source[x])
+        if y % 2 and grid.codes.size:
+            _encode(rows, words, grid.codes[y // 2].view(np.int32))
+
+
+@inline
+def _as_bfloat16(feature: float) -> float:
+    """Training holds features in bfloat16, so a network meets the same numbers here."""
+    return np.int32((F(feature).view(np.int32) + 0x8000) & -0x10000).view(F)
+
+
+@inline
+def _byte(feature: float) -> np.int32:
+    return np.int32(min(max(feature * F(1 / STEP) + F(ZERO + 0.5), F(0)), F(255)))
 
 
 @kernel
-def _fill(first: int, last: int, arguments: tuple) -> None:
-    """Row by row: one scalar loop gathers from the table, and all that follows is vectorised."""
-    table, keys, image, top, camera, features, reference, supported = arguments
-    width = keys.shape[2]
-    row, offsets = np.empty((FEATURES, width), F), np.empty((8, width), F)
-    colours = np.empty((7, width), np.int32)
-    for y in range(first, last):
-        _gather(table, keys, U(top + y), row, offsets, colours, supported[y])
-        for x in range(width):
-            colours[6, x] = r.colour_at(image, x, top + y)
-        _interpolate(row, offsets, reference[y])
-        _describe(row, offsets, colours, reference[y])
-        row[ELEVATION] = 2 * (y - camera[2]) / camera[0]
-        features[:, y] = row
+def _encode(rows: np.ndarray, words: np.ndarray, blocks: np.ndarray) -> None:
+    """A feature's 2x2 cells make one word, which quarters the work of turning rows into channels-last."""
+    for k in range(FEATURES):
+        upper, lower, word = rows[0, k], rows[1, k], words[k]
+        for x in range(len(blocks)):
+            word[x] = (
+                _byte(upper[2 * x])
+                | _byte(upper[2 * x + 1]) << 8
+                | _byte(lower[2 * x]) << 16
+                | _byte(lower[2 * x + 1]) << 24
+            )
+    for x in range(len(blocks)):
+        for k in range(FEATURES):
+            blocks[x, k] = words[k, x]
 
 
 @kernel
@@ -176,23 +222,13 @@ def _interpolate(row: np.ndarray, offsets: np.ndarray, inverse: np.ndarray) -> N
         inverse[x] = upper + _share(up, down) * (lower - upper)
 
 
-@inline
-def _log(value: float) -> float:
-    """Good to 1e-4, and unlike libm's it vectorises."""
-    bits = F(value).view(np.int32)
-    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
-    mantissa = np.int32(bits - (exponent << 23)).view(F)
-    z = (mantissa - F(1)) / (mantissa + F(1))
-    return F(exponent) * F(0.6931472) + z * (F(2) + F(0.6755) * z * z)
-
-
 @kernel
 def _describe(row: np.ndarray, offsets: np.ndarray, colours: np.ndarray, reference: np.ndarray) -> None:
     """Turn the gathered row into features, and `reference` from inverse depth into depth."""
     width = len(reference)
     for candidate in range(CANDIDATES):
         for x in range(width):
-            row[candidate, x] = _log(reference[x] / row[candidate, x])
+            row[candidate, x] = fast_log(reference[x] / row[candidate, x])
     for x in range(width):
         reference[x] = F(1) / reference[x]
         row[HIT, x] = F(offsets[0, x] == 0) * F(offsets[4, x] == 0)

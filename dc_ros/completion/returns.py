@@ -25,12 +25,6 @@ RETURN = np.dtype(
 BRIGHTEN = np.round(255 * np.sqrt(np.arange(256) / 255)).astype(np.int32)  # detail in shadows counts too
 
 
-def find(sparse: np.ndarray) -> np.ndarray:
-    """Flat indices of the pixels that hold a return."""
-    where = np.flatnonzero(sparse > 1e-12)
-    return where[sparse.take(where) < 1e12]
-
-
 @inline
 def colour_at(image: np.ndarray, x: int, y: int) -> int:
     v, u = U(min(y, image.shape[0] - 1)), U(min(x, image.shape[1] - 1))

@@ -5,6 +5,8 @@ and the header keys `dc_ros_format`, `architecture` and `recipe`, the last two a
 """
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import safetensors
 
+from dc_ros.files import user_path
+
 FORMAT = "1"
+SHIPPED = Path(__file__).parent / "shipped"
 FEATURES, HEAD = 24, 52  # a format-1 guided model's channels, in and out
 MOST_LEVELS, MOST_WIDTH, MOST_DEPTH, CELLS_PER_RADIAN = 8, 1024, 16, (50, 5000)
 
@@ -24,18 +29,35 @@ class WeightsFile(NamedTuple):
     architecture: dict[str, Any]
     recipe: dict[str, Any]
 
+    @property
+    def parameters(self) -> int:
+        """The count of trained numbers, which a batch norm's statistics are not."""
+        statistics = ("running_mean", "running_var", "num_batches_tracked")
+        return sum(tensor.size for name, tensor in self.tensors.items() if not name.endswith(statistics))
+
+
+def locate(model: str | Path) -> Path:
+    """A shipped model by name, or a file."""
+    path = SHIPPED / f"{model}.safetensors" if model in ("base", "tiny") else user_path(str(model))
+    if not path.is_file():
+        raise ValueError(f"model '{model}' is no weights file, and not one of base, tiny and morphological")
+    return path
+
+
+@contextmanager
+def blamed(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be loaded: {error}") from error
+
 
 def read(path: Path) -> WeightsFile:
     """A family's tensors are left to `check_shapes`: its name alone sets its size, so it is safe to build."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             header = file.metadata() or {}
-            if "dc_ros_format" not in header:
-                raise ValueError("it is not a dc_ros weights file: its header has no dc_ros_format")
-            if header["dc_ros_format"] != FORMAT:
-                raise ValueError(f"it has weights format {header['dc_ros_format']:.20}; this release reads {FORMAT}")
-            architecture, recipe = _mapping(header, "architecture"), _mapping(header, "recipe")
-            _check_architecture(architecture)
+            architecture, recipe = architecture_in(header), _mapping(header, "recipe")
             parts = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118  (it is no dict)
             if architecture["family"] == "guided":
                 shapes = {name: tuple(part.get_shape()) for name, part in parts.items()}
@@ -52,6 +74,16 @@ def read(path: Path) -> WeightsFile:
         if name.endswith("running_var") and (tensor < 0).any():
             raise ValueError(f"it holds a negative variance, in {name}")
     return WeightsFile(tensors, architecture, recipe)
+
+
+def architecture_in(header: dict[str, str]) -> dict[str, Any]:
+    if "dc_ros_format" not in header:
+        raise ValueError("it is not a dc_ros weights file: its header has no dc_ros_format")
+    if header["dc_ros_format"] != FORMAT:
+        raise ValueError(f"it has weights format {header['dc_ros_format']:.20}; this release reads {FORMAT}")
+    architecture = _mapping(header, "architecture")
+    _check_architecture(architecture)
+    return architecture
 
 
 def check_shapes(found: Shapes, expected: Shapes) -> None:

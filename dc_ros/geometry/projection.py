@@ -30,6 +30,12 @@ def _z_buffer(points: np.ndarray, K: np.ndarray, sparse: np.ndarray) -> None:
                 sparse[int(v), int(u)] = z
 
 
+def pixels_with_depth(depth: np.ndarray) -> np.ndarray:
+    """Ascending flat indices of the pixels that are positive and finite."""
+    where = np.flatnonzero(depth > 1e-12)
+    return where[depth.take(where) < 1e12]
+
+
 def unproject(u: np.ndarray, v: np.ndarray, depth: np.ndarray, K: np.ndarray) -> np.ndarray:
     y = (v - K[1, 2]) / K[1, 1]
     x = (u - K[0, 2] - K[0, 1] * y) / K[0, 0]

@@ -7,6 +7,7 @@ corner, so ground at a grazing angle never hides itself.
 
 import numpy as np
 
+from dc_ros.geometry.projection import pixels_with_depth
 from dc_ros.kernels import inline, kernel
 
 BINS_PER_RADIAN = 300
@@ -19,19 +20,27 @@ IN_FRONT = 0.88  # greatest ratio of a patch's depth to that of a return which i
 def without_hidden(sparse: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray) -> np.ndarray:
     """A copy of `sparse` without the returns that lie behind a nearer surface."""
     visible = np.array(sparse, np.float32, order="C")
-    where = np.flatnonzero(visible > 0)
-    if len(where):
-        _erase_hidden(visible, where, np.ascontiguousarray(K, np.float64), np.array(lidar_origin, np.float64))
+    where = pixels_with_depth(visible)
+    visible.flat[where[hidden(visible, where, K, lidar_origin)]] = 0
     return visible
 
 
+def hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray) -> np.ndarray:
+    """For each of the ascending flat indices `where`, whether its return lies behind a nearer surface."""
+    if not len(where):
+        return np.zeros(0, np.bool_)
+    return _hidden(sparse, where, np.ascontiguousarray(K, np.float64), np.array(lidar_origin, np.float64))
+
+
 @kernel
-def _erase_hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.ndarray) -> None:
-    count, width = len(where), sparse.shape[1]
+def _hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.ndarray) -> np.ndarray:
+    count, width, v = len(where), sparse.shape[1], 0
     depth = np.empty(count, np.float32)
     camera, lidar = np.empty((count, 2), np.int32), np.empty((count, 2), np.int32)
     for i in range(count):
-        v, u = divmod(where[i], width)
+        while where[i] >= (v + 1) * width:
+            v += 1
+        u = where[i] - v * width
         z = depth[i] = sparse[v, u]
         x, y = (u - K[0, 2]) / K[0, 0], (v - K[1, 2]) / K[1, 1]
         ahead = max(z - origin[2], 1e-3 * z)
@@ -55,9 +64,10 @@ def _erase_hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: 
             for row in range(top, bottom + 1):
                 for column in range(left, right + 1):
                     front[row, column] = min(front[row, column], z)
+    behind = np.empty(count, np.bool_)
     for i in range(count):
-        if front[camera[i, 1], camera[i, 0]] < IN_FRONT * depth[i]:
-            sparse[divmod(where[i], width)] = 0
+        behind[i] = front[camera[i, 1], camera[i, 0]] < IN_FRONT * depth[i]
+    return behind
 
 
 @inline

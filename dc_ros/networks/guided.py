@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from dc_ros.completion.blend import CHANNELS, blend
-from dc_ros.completion.features import CANDIDATES, FEATURES, FROM_ABOVE, FROM_BELOW
+from dc_ros.completion.features import CANDIDATES, FEATURES
 from dc_ros.completion.prefill import CELLS_PER_RADIAN
 
 
@@ -89,15 +88,3 @@ def _channels(x: Tensor) -> tuple[Tensor, ...]:
 def cells_per_radian_of(model: nn.Module) -> float:
     """The grid that a model trains and runs on."""
     return getattr(model, "cells_per_radian", CELLS_PER_RADIAN)
-
-
-def geometric_sigma(features: Tensor, log_ratio: Tensor) -> Tensor:
-    """Sigma for a model that predicts none.
-
-    It grows as the surfaces above and below disagree, and as the estimate strays from both.
-    """
-    candidates = features[:, : FROM_BELOW + 1].to(torch.float32, memory_format=torch.contiguous_format)
-    above, below = candidates[:, FROM_ABOVE, None], candidates[:, FROM_BELOW, None]
-    step = candidates[:, :4].amax(1, keepdim=True) - candidates[:, :4].amin(1, keepdim=True)
-    astray = torch.minimum((log_ratio - above).abs(), (log_ratio - below).abs())
-    return 0.005 + 0.5 * torch.minimum(step, (above - below).abs()) + torch.minimum(astray, log_ratio.abs() + step)

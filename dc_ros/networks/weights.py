@@ -10,10 +10,9 @@ import torch
 from torch import nn
 
 from dc_ros.completion import weights_file
-from dc_ros.files import replacing, user_path
+from dc_ros.files import replacing
 from dc_ros.networks.guided import GuidedNet
 
-SHIPPED = Path(weights_file.__file__).parent / "shipped"
 ARCHITECTURES: dict[str, dict[str, Any]] = {
     "base": {"family": "guided", "widths": [32, 64, 96, 128], "depths": [1, 1, 1, 2], "cells_per_radian": 400},
     "tiny": {"family": "guided", "widths": [32, 32, 48, 64], "depths": [0, 1, 1, 1], "cells_per_radian": 260},
@@ -50,15 +49,11 @@ def save(weights: Weights, path: Path) -> None:
 
 def load(model: str | Path) -> Weights:
     """A shipped model by name, or a file."""
-    path = SHIPPED / f"{model}.safetensors" if model in ARCHITECTURES else user_path(str(model))
-    if not path.is_file():
-        raise ValueError(f"model '{model}' is no weights file, and not one of base, tiny and morphological")
-    try:
+    path = weights_file.locate(model)
+    with weights_file.blamed(path):
         tensors, architecture, recipe = weights_file.read(path)
         network = build(architecture)
         expected = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
         weights_file.check_shapes({name: tensor.shape for name, tensor in tensors.items()}, expected)
-    except ValueError as error:
-        raise ValueError(f"{path} cannot be loaded: {error}") from error
     network.load_state_dict({name: torch.from_numpy(tensor) for name, tensor in tensors.items()})
     return Weights(network.eval(), architecture, recipe)

@@ -21,7 +21,6 @@ def main() -> int:
     # Read when torch and NumPy load. Their idle threads would otherwise spin on cores that the robot needs.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault("NUMBA_THREADING_LAYER_PRIORITY", "omp tbb workqueue")  # one pool, shared with torch
     try:
         import rclpy
     except ModuleNotFoundError as error:

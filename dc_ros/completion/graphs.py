@@ -1,0 +1,113 @@
+"""Layers as ONNX graphs: in float32 with channels first, and in 8 bits with channels last."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from dc_ros.completion.layers import HEAD, INPUT, Conv, Layer
+from dc_ros.limits import MAX_SIDE
+
+# Without VNNI, x86 sums pairs of products in 16 bits, and saturates. 2 * 255 * 64 still fits.
+LARGEST_WEIGHT = 64
+RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
+
+
+class Coding(NamedTuple):
+    """A tensor in bytes: value = step * (byte - zero). Only the head has a step and a zero for each channel."""
+
+    step: Any
+    zero: Any
+
+
+class _Graph:
+    def __init__(self, kind: int) -> None:
+        self._kind = kind
+        self._nodes: list = []
+        self._constants: list = []
+
+    def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """An input is a tensor's name, or a constant. Returns the output's name."""
+        name = name or f"{operator}.{len(self._nodes)}"
+        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
+        self._nodes.append(helper.make_node(operator, names, [name], name, **attributes))
+        return name
+
+    def _constant(self, value: Any) -> str:
+        self._constants.append(numpy_helper.from_array(np.asarray(value), f"constant.{len(self._constants)}"))
+        return self._constants[-1].name
+
+    def joined(self, sources: Sequence[str], axis: int) -> str:
+        return self.add("Concat", *sources, axis=axis) if len(sources) > 1 else sources[0]
+
+    def upsampled(self, coarse: str, like: str, axes: Sequence[int]) -> str:
+        """Each cell twice along both axes, cut to the size of `like`, which may be odd."""
+        for axis in axes:
+            size = self.add("Shape", like, start=axis, end=axis + 1)
+            coarse = self.add("Gather", coarse, self.add("Slice", np.arange(MAX_SIDE) // 2, [0], size), axis=axis)
+        return coarse
+
+    def serialised(self, outputs: Sequence[str]) -> bytes:
+        ends = [helper.make_tensor_value_info(name, self._kind, [None] * 4) for name in (INPUT, *outputs)]
+        graph = helper.make_graph(self._nodes, "guided", ends[:1], ends[1:], self._constants)
+        versions = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)]
+        return helper.make_model(graph, opset_imports=versions, ir_version=8).SerializeToString()
+
+
+def _geometry(layer: Conv) -> dict[str, Any]:
+    return {"strides": [layer.stride] * 2, "pads": [layer.weight.shape[2] // 2] * 4}
+
+
+def float_graph(layers: Sequence[Layer], outputs: Sequence[str] = (HEAD,)) -> bytes:
+    graph = _Graph(TensorProto.FLOAT)
+    for layer in layers:
+        if isinstance(layer, Conv):
+            summed = graph.add("Conv", graph.joined(layer.sources, 1), layer.weight, layer.bias, **_geometry(layer))
+            graph.add("Relu" if layer.relu else "Identity", summed, name=layer.name)
+        else:
+            graph.add("Add", layer.fine, graph.upsampled(layer.coarse, layer.fine, (3, 2)), name=layer.name)
+    return graph.serialised(outputs)
+
+
+def int8_graph(layers: Sequence[Layer], codings: dict[str, Coding]) -> bytes:
+    graph = _Graph(TensorProto.UINT8)
+    channels = {layer.name: len(layer.weight) for layer in layers if isinstance(layer, Conv)}
+    for layer in layers:
+        if isinstance(layer, Conv):
+            _add_int8_conv(graph, layer, codings, channels)
+        else:
+            fine, coarse, total = (
+                (np.float32(codings[name].step), np.uint8(codings[name].zero))
+                for name in (layer.fine, layer.coarse, layer.name)
+            )
+            upsampled = graph.upsampled(layer.coarse, layer.fine, (2, 1))
+            graph.add("QLinearAdd", layer.fine, *fine, upsampled, *coarse, *total, name=layer.name, domain=RUNTIME)
+    return graph.serialised([HEAD])
+
+
+def _add_int8_conv(graph: _Graph, layer: Conv, codings: dict[str, Coding], channels: dict[str, int]) -> None:
+    """The codings go into the weights, which then map bytes to bytes. A ReLU is the clipping at a zero of 0."""
+    *others, last = layer.sources
+    widths = [channels[name] for name in others]
+    widths.append(layer.weight.shape[1] - sum(widths))
+    steps, zeros = (np.repeat(part, widths) for part in zip(*(codings[name] for name in layer.sources), strict=True))
+    output = codings[layer.name]
+    weight = layer.weight * steps[:, None, None] / np.reshape(output.step, (-1, 1, 1, 1))
+    bias = layer.bias / output.step + output.zero
+    # The least step keeps the bias within 32 bits where a channel has hardly any weights.
+    step = np.maximum(np.abs(weight).max((1, 2, 3)) / LARGEST_WEIGHT, 1e-8 * (1 + np.abs(bias)))
+    whole = np.rint(weight / step[:, None, None, None])
+    # Borders are padded with the zero. Only 1x1 convolutions, which have none, mix sources with different zeros.
+    zero = codings[last].zero
+    whole_bias = np.rint(bias / step + whole.sum((2, 3)) @ (zero - zeros))
+    graph.add(
+        "QLinearConv",
+        *(graph.joined(layer.sources, 3), np.float32(1), np.uint8(zero)),
+        *(whole.astype(np.int8), step.astype(np.float32), np.zeros(len(step), np.int8)),
+        *(np.float32(1), np.uint8(0), whole_bias.astype(np.int32)),
+        name=layer.name,
+        domain=RUNTIME,
+        channels_last=1,
+        **_geometry(layer),
+    )

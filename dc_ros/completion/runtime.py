@@ -1,0 +1,101 @@
+"""Networks on ONNX Runtime: guided weights in int8 or fp32, and exported files."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from dc_ros.completion import graphs, weights_file
+from dc_ros.completion.blend import blend_blocks
+from dc_ros.completion.features import STEP, ZERO
+from dc_ros.completion.graphs import Coding
+from dc_ros.completion.layers import HEAD, INPUT, Layer, guided_layers
+from dc_ros.completion.network import Estimate, Network
+from dc_ros.completion.prefill import CELLS_PER_RADIAN, Grid
+from dc_ros.completion.weights_file import WeightsFile
+from dc_ros.kernels import F
+
+# Crops of simulated frames side by side, as bytes [FEATURES, rows, columns]. tools/make_sample.py writes it.
+SAMPLE = weights_file.SHIPPED / "sample.npz"
+HEADROOM = 1.0
+
+
+def open_session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    # Its threads spin between layers, but not between frames, when the kernels and the robot need the cores.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # The rows of a grid vary from frame to frame, and a plan of memory would be kept for each size.
+    options.enable_mem_pattern = False
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+class Guided(Network):
+    def __init__(self, weights: WeightsFile, precision: str, threads: int) -> None:
+        self.precision, self.coded, self._threads = precision, precision == "int8", threads
+        self.cells_per_radian = weights.architecture.get("cells_per_radian", CELLS_PER_RADIAN)
+        self.parameters = weights.parameters
+        layers = guided_layers(weights.tensors, weights.architecture["depths"])
+        if self.coded:
+            codings = measured_codings(layers)
+            graph, self._head = graphs.int8_graph(layers, codings), codings[HEAD]
+        else:
+            graph = graphs.float_graph(layers)
+        self._session = open_session(graph, threads)
+
+    def __call__(self, grid: Grid) -> Estimate:
+        if self.coded:
+            (head,) = self._session.run(None, {INPUT: grid.codes[None]})
+            return Estimate(*blend_blocks(head[0], grid.features, self._threads, *self._head))
+        (head,) = self._session.run(None, {INPUT: _blocks(grid.features)})
+        return Estimate(*blend_blocks(head[0], grid.features, self._threads))
+
+
+def measured_codings(layers: list[Layer]) -> dict[str, Coding]:
+    """Bytes for each layer that span what it gives on the sample, in fp32."""
+    names = [layer.name for layer in layers]
+    sample = (np.load(SAMPLE)["codes"].astype(F) - ZERO) * F(STEP)
+    outputs = open_session(graphs.float_graph(layers, names), 1).run(None, {INPUT: _blocks(sample)})
+    codings = {INPUT: Coding(STEP, ZERO)}
+    for name, values in zip(names, outputs, strict=True):
+        if name == HEAD:  # a range for each channel, shared by a block's four cells
+            values = values.reshape(values.shape[1] // 4, -1)
+            low, high = values.min(1).repeat(4), values.max(1).repeat(4)
+        else:
+            low, high = values.min(), values.max()
+        low, high = HEADROOM * np.minimum(low, 0), HEADROOM * np.maximum(high, 1e-3)
+        step = (high - low) / 255
+        if not np.isfinite(step).all():
+            raise ValueError(f"its weights overflow, in layer {name}")
+        codings[name] = Coding(step, np.rint(-low / step))
+    return codings
+
+
+def _blocks(planes: np.ndarray) -> np.ndarray:
+    """[channels, rows, columns] to [1, 4 * channels, rows / 2, columns / 2]"""
+    corners = [planes[:, down::2, right::2] for down in (0, 1) for right in (0, 1)]
+    return np.stack(corners, axis=1).reshape(1, -1, *corners[0].shape[1:])
+
+
+class Exported(Network):
+    """What `dc-ros export` wrote."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        try:
+            self._session = open_session(path.read_bytes(), threads)
+        except Exception as error:  # ONNX Runtime's errors have no base class of their own
+            raise ValueError(f"it is damaged or is not an ONNX file: {error}") from error
+        header = self._session.get_modelmeta().custom_metadata_map
+        if "dc_ros_format" not in header:
+            raise ValueError("it has no dc_ros metadata; write it again with dc-ros export")
+        self.cells_per_radian = weights_file.architecture_in(header).get("cells_per_radian", CELLS_PER_RADIAN)
+        self.parameters = int(header.get("parameters", 0))
+
+    def __call__(self, grid: Grid) -> Estimate:
+        offered = {
+            "features": grid.features[None],
+            "reference": grid.reference[None, None],
+            "camera": grid.camera[None],
+        }
+        outputs = self._session.run(None, {given.name: offered[given.name] for given in self._session.get_inputs()})
+        return Estimate(*(output[0, 0] for output in outputs))
