@@ -19,6 +19,7 @@ class Coding(NamedTuple):
 
     step: Any
     zero: Any
+    mean: np.ndarray  # [channels] of the values
 
 
 class _Graph:
@@ -72,10 +73,9 @@ def float_graph(layers: Sequence[Layer], outputs: Sequence[str] = (HEAD,)) -> by
 
 def int8_graph(layers: Sequence[Layer], codings: dict[str, Coding]) -> bytes:
     graph = _Graph(TensorProto.UINT8)
-    channels = {layer.name: len(layer.weight) for layer in layers if isinstance(layer, Conv)}
     for layer in layers:
         if isinstance(layer, Conv):
-            _add_int8_conv(graph, layer, codings, channels)
+            _add_int8_conv(graph, layer, codings)
         else:
             fine, coarse, total = (
                 (np.float32(codings[name].step), np.uint8(codings[name].zero))
@@ -86,21 +86,26 @@ def int8_graph(layers: Sequence[Layer], codings: dict[str, Coding]) -> bytes:
     return graph.serialised([HEAD])
 
 
-def _add_int8_conv(graph: _Graph, layer: Conv, codings: dict[str, Coding], channels: dict[str, int]) -> None:
+def _add_int8_conv(graph: _Graph, layer: Conv, codings: dict[str, Coding]) -> None:
     """The codings go into the weights, which then map bytes to bytes. A ReLU is the clipping at a zero of 0."""
-    *others, last = layer.sources
-    widths = [channels[name] for name in others]
-    widths.append(layer.weight.shape[1] - sum(widths))
-    steps, zeros = (np.repeat(part, widths) for part in zip(*(codings[name] for name in layer.sources), strict=True))
-    output = codings[layer.name]
-    weight = layer.weight * steps[:, None, None] / np.reshape(output.step, (-1, 1, 1, 1))
+    sources, output = [codings[name] for name in layer.sources], codings[layer.name]
+    steps, zeros, means = (
+        np.concatenate(parts) for parts in zip(*(np.broadcast_arrays(*each) for each in sources), strict=True)
+    )
+    weight = (
+        layer.weight * steps[:, None, None] / np.reshape(output.step, (-1, 1, 1, 1))
+    )  # [outputs, inputs, size, size]
     bias = layer.bias / output.step + output.zero
     # The least step keeps the bias within 32 bits where a channel has hardly any weights.
     step = np.maximum(np.abs(weight).max((1, 2, 3)) / LARGEST_WEIGHT, 1e-8 * (1 + np.abs(bias)))
-    whole = np.rint(weight / step[:, None, None, None])
-    # Borders are padded with the zero. Only 1x1 convolutions, which have none, mix sources with different zeros.
-    zero = codings[last].zero
-    whole_bias = np.rint(bias / step + whole.sum((2, 3)) @ (zero - zeros))
+    exact = weight / step[:, None, None, None]
+    whole = np.rint(exact)
+    # The bias makes up for what rounding changes on average. It also evens out the sources' zeros, which differ only
+    # in 1x1 convolutions: larger ones pad their border with the one zero.
+    zero = sources[0].zero
+    whole_bias = np.rint(
+        bias / step + (exact - whole).sum((2, 3)) @ (means / steps) + whole.sum((2, 3)) @ (zero - zeros)
+    )
     graph.add(
         "QLinearConv",
         *(graph.joined(layer.sources, 3), np.float32(1), np.uint8(zero)),

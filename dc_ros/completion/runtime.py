@@ -17,7 +17,6 @@ from dc_ros.kernels import F
 
 # Crops of simulated frames side by side, as bytes [FEATURES, rows, columns]. tools/make_sample.py writes it.
 SAMPLE = weights_file.SHIPPED / "sample.npz"
-HEADROOM = 1.0
 
 
 def open_session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
@@ -46,7 +45,7 @@ class Guided(Network):
     def __call__(self, grid: Grid) -> Estimate:
         if self.coded:
             (head,) = self._session.run(None, {INPUT: grid.codes[None]})
-            return Estimate(*blend_blocks(head[0], grid.features, self._threads, *self._head))
+            return Estimate(*blend_blocks(head[0], grid.features, self._threads, self._head.step, self._head.zero))
         (head,) = self._session.run(None, {INPUT: _blocks(grid.features)})
         return Estimate(*blend_blocks(head[0], grid.features, self._threads))
 
@@ -54,20 +53,21 @@ class Guided(Network):
 def measured_codings(layers: list[Layer]) -> dict[str, Coding]:
     """Bytes for each layer that span what it gives on the sample, in fp32."""
     names = [layer.name for layer in layers]
-    sample = (np.load(SAMPLE)["codes"].astype(F) - ZERO) * F(STEP)
-    outputs = open_session(graphs.float_graph(layers, names), 1).run(None, {INPUT: _blocks(sample)})
-    codings = {INPUT: Coding(STEP, ZERO)}
+    sample = _blocks((np.load(SAMPLE)["codes"].astype(F) - ZERO) * F(STEP))
+    outputs = open_session(graphs.float_graph(layers, names), 1).run(None, {INPUT: sample})
+    codings = {INPUT: Coding(STEP, ZERO, sample.mean((0, 2, 3)))}
     for name, values in zip(names, outputs, strict=True):
+        mean = values.mean((0, 2, 3))
         if name == HEAD:  # a range for each channel, shared by a block's four cells
             values = values.reshape(values.shape[1] // 4, -1)
             low, high = values.min(1).repeat(4), values.max(1).repeat(4)
         else:
             low, high = values.min(), values.max()
-        low, high = HEADROOM * np.minimum(low, 0), HEADROOM * np.maximum(high, 1e-3)
+        low, high = np.minimum(low, 0), np.maximum(high, 1e-3)
         step = (high - low) / 255
         if not np.isfinite(step).all():
             raise ValueError(f"its weights overflow, in layer {name}")
-        codings[name] = Coding(step, np.rint(-low / step))
+        codings[name] = Coding(step, np.rint(-low / step), mean)
     return codings
 
 
