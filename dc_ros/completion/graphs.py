@@ -1,10 +1,13 @@
 """Layers as ONNX graphs: in float32 with channels first, and in 8 bits with channels last."""
 
 from collections.abc import Sequence
+from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 from dc_ros.completion.layers import HEAD, INPUT, Conv, Layer
 from dc_ros.limits import MAX_SIDE
@@ -22,22 +25,45 @@ class Coding(NamedTuple):
     mean: np.ndarray  # [channels] of the values
 
 
-class _Graph:
-    def __init__(self, kind: int) -> None:
-        self._kind = kind
-        self._nodes: list = []
-        self._constants: list = []
+@cache
+def _schema() -> ModuleType:
+    """ONNX's protobuf messages alone. Importing the whole package would add a third of a second to the start."""
+    package = find_spec("onnx")
+    if package is None:
+        raise ModuleNotFoundError("No module named 'onnx'", name="onnx")
+    spec: Any = PathFinder.find_spec("onnx_ml_pb2", package.submodule_search_locations)
+    spec.loader.exec_module(module := module_from_spec(spec))
+    return module
 
-    def add(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        """An input is a tensor's name, or a constant. Returns the output's name."""
-        name = name or f"{operator}.{len(self._nodes)}"
-        names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
-        self._nodes.append(helper.make_node(operator, names, [name], name, **attributes))
+
+def _element_type(dtype: Any) -> int:
+    return _schema().TensorProto.DataType.Value(np.dtype(dtype).name.upper().replace("FLOAT32", "FLOAT"))
+
+
+class _Graph:
+    def __init__(self, dtype: type) -> None:
+        versions = [{"version": 17}, {"domain": RUNTIME, "version": 1}]
+        self._model = _schema().ModelProto(ir_version=8, opset_import=versions, graph={"name": "guided"})
+        self._graph, self._type = self._model.graph, {"tensor_type": {"elem_type": _element_type(dtype)}}
+        self._graph.input.add(name=INPUT, type=self._type)
+
+    def add(self, operator: str, *inputs: Any, name: str = "", domain: str = "", **attributes: Any) -> str:
+        """An input is a tensor's name, or a constant. An attribute is an int or a list. Returns the output's name."""
+        name = name or f"{operator}.{len(self._graph.node)}"
+        names = [given if isinstance(given, str) else self._constant(np.asarray(given)) for given in inputs]
+        node = self._graph.node.add(op_type=operator, domain=domain, name=name, input=names, output=[name])
+        for key, value in attributes.items():
+            node.attribute.add(
+                name=key, **({"type": "INT", "i": value} if isinstance(value, int) else {"type": "INTS", "ints": value})
+            )
         return name
 
-    def _constant(self, value: Any) -> str:
-        self._constants.append(numpy_helper.from_array(np.asarray(value), f"constant.{len(self._constants)}"))
-        return self._constants[-1].name
+    def _constant(self, value: np.ndarray) -> str:
+        name = f"constant.{len(self._graph.initializer)}"
+        self._graph.initializer.add(
+            name=name, data_type=_element_type(value.dtype), dims=value.shape, raw_data=value.tobytes()
+        )
+        return name
 
     def joined(self, sources: Sequence[str], axis: int) -> str:
         return self.add("Concat", *sources, axis=axis) if len(sources) > 1 else sources[0]
@@ -50,10 +76,9 @@ class _Graph:
         return coarse
 
     def serialised(self, outputs: Sequence[str]) -> bytes:
-        ends = [helper.make_tensor_value_info(name, self._kind, [None] * 4) for name in (INPUT, *outputs)]
-        graph = helper.make_graph(self._nodes, "guided", ends[:1], ends[1:], self._constants)
-        versions = [helper.make_opsetid("", 17), helper.make_opsetid(RUNTIME, 1)]
-        return helper.make_model(graph, opset_imports=versions, ir_version=8).SerializeToString()
+        for name in outputs:
+            self._graph.output.add(name=name, type=self._type)
+        return self._model.SerializeToString()
 
 
 def _geometry(layer: Conv) -> dict[str, Any]:
@@ -61,7 +86,7 @@ def _geometry(layer: Conv) -> dict[str, Any]:
 
 
 def float_graph(layers: Sequence[Layer], outputs: Sequence[str] = (HEAD,)) -> bytes:
-    graph = _Graph(TensorProto.FLOAT)
+    graph = _Graph(np.float32)
     for layer in layers:
         if isinstance(layer, Conv):
             summed = graph.add("Conv", graph.joined(layer.sources, 1), layer.weight, layer.bias, **_geometry(layer))
@@ -72,7 +97,7 @@ def float_graph(layers: Sequence[Layer], outputs: Sequence[str] = (HEAD,)) -> by
 
 
 def int8_graph(layers: Sequence[Layer], codings: dict[str, Coding]) -> bytes:
-    graph = _Graph(TensorProto.UINT8)
+    graph = _Graph(np.uint8)
     for layer in layers:
         if isinstance(layer, Conv):
             _add_int8_conv(graph, layer, codings)
