@@ -92,19 +92,21 @@ def _blend_bytes(
     maps: np.ndarray,
 ) -> None:
     """A word of `head` holds one channel of a block: the two upper cells in its low half, the lower in its high."""
-    blocks = head.shape[1]
-    words, logits = np.empty((CHANNELS, MOST_COLUMNS // 2), np.int32), np.empty((CHANNELS, MOST_COLUMNS), F)
+    blocks, logits = head.shape[1], np.empty((CHANNELS, MOST_COLUMNS), F)
+    words, halves = np.empty((CHANNELS, MOST_COLUMNS // 2), np.int32), np.empty(MOST_COLUMNS // 2, np.uint16)
+    cells = halves.view(np.uint8)
     for pair in range(first, last):
+        flat = head[pair].reshape(-1)
         for x in range(blocks):
             for k in range(CHANNELS):
-                words[k, x] = head[pair, x, k]
+                words[k, x] = flat[np.uint64(CHANNELS * x + k)]
         for down in range(2):
             for k in range(CHANNELS):
-                source, row, scale, offset = words[k], logits[k], step[k], zero[k]
                 for x in range(blocks):
-                    half = np.int32(source[x] >> 16 * down)
-                    row[2 * x] = scale * (F(np.int32(half & 255)) - offset)
-                    row[2 * x + 1] = scale * (F(np.int32(half >> 8 & 255)) - offset)
+                    halves[x] = words[k, x] >> 16 * down
+                scale, offset = step[k], zero[k]
+                for x in range(2 * blocks):
+                    logits[k, x] = scale * (F(cells[x]) - offset)
             _blend_row(logits, candidates, 2 * pair + down, maps)
 
 

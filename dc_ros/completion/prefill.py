@@ -6,12 +6,11 @@ that has returns is filled. No feature holds an absolute depth, so the scene's s
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from dc_ros.completion import returns as r
 from dc_ros.completion.features import (
     CANDIDATES,
     COLOUR_GAPS,
@@ -23,10 +22,24 @@ from dc_ros.completion.features import (
     FROM_BELOW,
     HIT,
     NEAR,
+    QUADRANTS,
     RGB,
     STEP,
     WIDE,
     ZERO,
+)
+from dc_ros.completion.returns import (
+    DOWN_LEFT,
+    DOWN_RIGHT,
+    INDEX_BITS,
+    NONE,
+    UP_LEFT,
+    UP_RIGHT,
+    colour_at,
+    inverse_of,
+    keys_hold,
+    source,
+    survey,
 )
 from dc_ros.geometry.projection import pixels_with_depth
 from dc_ros.geometry.visibility import hidden
@@ -34,6 +47,27 @@ from dc_ros.kernels import F, U, fast_log, inline, kernel, share_rows
 
 CELLS_PER_RADIAN = 400  # at most
 MOST_CELLS, MOST_COLUMNS = 400_000, 1304
+
+# A row of cells, while it is worked on. Its fields have a fixed length and place, which lets the compiler vectorise.
+Row = Any
+ROW = np.dtype(
+    [
+        ("sources", U, (4, MOST_COLUMNS)),  # each quadrant's return, as its index in the table
+        ("above", U, MOST_COLUMNS),  # the nearer of the upper two
+        ("below", U, MOST_COLUMNS),
+        ("nearest", np.int32, MOST_COLUMNS),  # the key of the nearest return
+        ("between", np.int32, MOST_COLUMNS),  # whether there are returns both above and below
+        ("spacing", F, MOST_COLUMNS),  # of the rings at the nearest return
+        ("dx", F, (4, MOST_COLUMNS)),  # the sources' columns and, after _interpolate, their offsets from the cell
+        ("dy", F, (4, MOST_COLUMNS)),
+        ("colours", np.int32, (6, MOST_COLUMNS)),  # at the four sources, then at the NEAR and FAR candidates
+        ("own_colour", np.int32, MOST_COLUMNS),
+        ("reference", F, MOST_COLUMNS),  # inverse depth
+        ("features", F, (FEATURES, MOST_COLUMNS)),
+    ],
+    align=True,
+)
+NEAR_COLOUR, FAR_COLOUR = 4, 5
 
 
 class Grid(NamedTuple):
@@ -78,9 +112,10 @@ def prefill(
     height, width = sparse.shape
     cell = cell_size(K, height, width, cells_per_radian)
     rows, columns = max(_round_up(height / cell, 8), least[0]), max(_round_up(width / cell, 8), least[1])
+    assert columns <= MOST_COLUMNS and keys_hold(rows, columns), f"{rows}x{columns} cells are too many"
     image = _shrunk(rgb, cell)
     unit = sparse.flat[where[0]]
-    table, keys = r.survey(sparse, where, unit, image, cell, rows, columns)
+    table, keys = survey(sparse, where, unit, image, cell, rows, columns)
 
     margin = int(table["spacing"].mean()) + 2
     first, last = max(int(table["y"][0]) - margin, 0), min(int(table["y"][-1]) + 2 * margin, rows)
@@ -98,8 +133,7 @@ def prefill(
         where=where,
         farthest=unit / table["inverse"].min(),
     )
-    share_rows(_fill, threads, band // 2, table, keys, image, grid)
-    grid.reference[:] *= unit
+    share_rows(_fill, threads, band // 2, table, keys, image, unit, grid)
     return grid
 
 
@@ -115,94 +149,62 @@ def _round_up(value: float, multiple: int) -> int:
 
 
 @kernel
-def _fill(first: int, last: int, table: np.ndarray, keys: np.ndarray, image: np.ndarray, grid: Grid) -> None:
-    """Pairs of rows `first` to `last`. One scalar loop gathers from the table, and all that follows is vectorised."""
-    width = keys.shape[2]
-    rows, offsets = np.empty((2, FEATURES, width), F), np.empty((8, width), F)
-    colours, words = np.empty((7, width), np.int32), np.empty((FEATURES, MOST_COLUMNS // 2), np.int32)
-    for y in range(2 * first, 2 * last):
-        row = rows[y % 2]
-        _gather(table, keys, U(grid.top + y), row, offsets, colours, grid.supported[y])
-        for x in range(width):
-            colours[6, x] = r.colour_at(image, x, grid.top + y)
-        _interpolate(row, offsets, grid.reference[y])
-        _describe(row, offsets, colours, grid.reference[y])
-        row[ELEVATION] = 2 * (y - grid.camera[2]) / grid.camera[0]
-        for k in range(len(grid.features)):
-            source, plane = row[k], grid.features[k, y]
-            for x in range(width):
-                plane[x] = _as_bfloat16(source[x])
-        if y % 2 and grid.codes.size:
-            _encode(rows, words, grid.codes[y // 2].view(np.int32))
-
-
-@inline
-def _as_bfloat16(feature: float) -> float:
-    """Training holds features in bfloat16, so a network meets the same numbers here."""
-    return np.int32((F(feature).view(np.int32) + 0x8000) & -0x10000).view(F)
-
-
-@inline
-def _byte(feature: float) -> np.int32:
-    return np.int32(min(max(feature * F(1 / STEP) + F(ZERO + 0.5), F(0)), F(255)))
-
-
-@kernel
-def _encode(rows: np.ndarray, words: np.ndarray, blocks: np.ndarray) -> None:
-    """A feature's 2x2 cells make one word, which quarters the work of turning rows into channels-last."""
-    for k in range(FEATURES):
-        upper, lower, word = rows[0, k], rows[1, k], words[k]
-        for x in range(len(blocks)):
-            word[x] = (
-                _byte(upper[2 * x])
-                | _byte(upper[2 * x + 1]) << 8
-                | _byte(lower[2 * x]) << 16
-                | _byte(lower[2 * x + 1]) << 24
-            )
-    for x in range(len(blocks)):
-        for k in range(FEATURES):
-            blocks[x, k] = words[k, x]
-
-
-@kernel
-def _gather(
-    table: np.ndarray,
-    keys: np.ndarray,
-    y: np.uint32,
-    row: np.ndarray,
-    offsets: np.ndarray,
-    colours: np.ndarray,
-    supported: np.ndarray,
+def _fill(
+    first: int, last: int, table: np.ndarray, keys: np.ndarray, image: np.ndarray, unit: float, grid: Grid
 ) -> None:
-    """The candidates as inverse depths, and where and of what colour their sources are."""
-    for x in range(keys.shape[2]):
-        above, below = min(keys[0, y, x], keys[1, y, x]), min(keys[2, y, x], keys[3, y, x])
-        nearest = min(above, below)
-        spacing = table[r.source(nearest)].spacing
-        reach = F(1.5) * spacing + F(3) if max(above, below) < r.NONE else F(0.5) * spacing + F(2)
-        supported[x] = F(nearest >> r.INDEX_BITS) <= reach
+    """Pairs of rows `first` to `last`. One scalar loop gathers from the table, and all else is vectorised."""
+    width, scratch = keys.shape[2], np.empty(1, ROW)
+    coded = np.empty((2, FEATURES, MOST_COLUMNS), np.uint8)
+    words = np.empty((FEATURES, MOST_COLUMNS // 2), np.int32)
+    for y in range(2 * first, 2 * last):
+        row = scratch[0]
+        _choose(keys, grid.top + y, row, width)
+        _gather(table, F(grid.top + y), row, width)
+        _interpolate(F(grid.top + y), row, width)
+        _describe(image, grid.top + y, F(2) * (F(y) - grid.camera[2]) / grid.camera[0], row, width)
+        _store(row, y, unit, grid)
+        if grid.codes.size:
+            _encode(row, coded[y % 2], width)
+            if y % 2:
+                _to_blocks(coded.view(np.uint16), words, grid.codes[y // 2].view(np.int32))
 
-        # An empty quadrant borrows from its neighbour.
-        above, below = (above if above < r.NONE else below), (below if below < r.NONE else above)
-        near, far, wide, near_colour, far_colour = F(0), F(np.inf), F(0), 0, 0
+
+@kernel
+def _choose(keys: np.ndarray, y: int, row: Row, width: int) -> None:
+    """Which returns serve each cell."""
+    up_left, up_right = keys[UP_LEFT, y], keys[UP_RIGHT, y]
+    down_left, down_right = keys[DOWN_LEFT, y], keys[DOWN_RIGHT, y]
+    for x in range(width):
+        above, below = min(up_left[x], up_right[x]), min(down_left[x], down_right[x])
+        row.nearest[x], row.between[x] = min(above, below), max(above, below) < NONE
+        # An empty quadrant borrows from its neighbour, and an empty half from the other.
+        above, below = (above if above < NONE else below), (below if below < NONE else above)
+        row.above[x], row.below[x] = source(above), source(below)
+        row.sources[UP_LEFT, x] = source(up_left[x] if up_left[x] < NONE else above)
+        row.sources[UP_RIGHT, x] = source(up_right[x] if up_right[x] < NONE else above)
+        row.sources[DOWN_LEFT, x] = source(down_left[x] if down_left[x] < NONE else below)
+        row.sources[DOWN_RIGHT, x] = source(down_right[x] if down_right[x] < NONE else below)
+
+
+@kernel
+def _gather(table: np.ndarray, y: float, row: Row, width: int) -> None:
+    """What the table holds of those returns. The candidates are inverse depths so far."""
+    for x in range(width):
+        near, far, wide = 0, np.iinfo(np.int64).max, F(0)
         for quadrant in range(4):
-            key = keys[quadrant, y, x]
-            entry = table[r.source(key if key < r.NONE else above if quadrant < r.DOWN_LEFT else below)]
-            row[quadrant, x], colours[quadrant, x] = entry.inverse, entry.colour
-            offsets[quadrant, x], offsets[4 + quadrant, x] = entry.x - F(x), entry.y - F(y)
-            near_colour += (entry.near > near) * (entry.near_colour - near_colour)
-            far_colour += (entry.far < far) * (entry.far_colour - far_colour)
-            near, far, wide = max(near, entry.near), min(far, entry.far), max(wide, entry.wide)
-        row[NEAR, x], row[FAR, x], row[WIDE, x] = near, far, wide
-        colours[4, x], colours[5, x] = near_colour, far_colour
-        upper, lower = table[r.source(above)], table[r.source(below)]
-        row[FROM_ABOVE, x] = _continued(upper.inverse, upper.slope_up * (F(y) - upper.y))
-        row[FROM_BELOW, x] = _continued(lower.inverse, lower.slope_down * (F(y) - lower.y))
-
-
-@inline
-def _continued(inverse: float, change: float) -> float:
-    return min(max(inverse + change, F(0.2) * inverse), F(3) * inverse)
+            entry = table[row.sources[quadrant, x]]
+            row.features[QUADRANTS + quadrant, x], row.colours[quadrant, x] = entry.inverse, entry.colour
+            row.dx[quadrant, x], row.dy[quadrant, x] = entry.x, entry.y
+            # Among equal depths, the first quadrant's wins.
+            near, far = max(near, entry.near | 3 - quadrant << 24), min(far, entry.far | quadrant << 24)
+            wide = max(wide, entry.wide)
+        row.features[NEAR, x], row.colours[NEAR_COLOUR, x] = inverse_of(near), near
+        row.features[FAR, x], row.colours[FAR_COLOUR, x] = inverse_of(far), far
+        row.features[WIDE, x] = wide
+        upper, lower = table[row.above[x]], table[row.below[x]]
+        row.features[FROM_ABOVE, x] = _continued(upper.inverse, upper.slope_up * (y - upper.y))
+        row.features[FROM_BELOW, x] = _continued(lower.inverse, lower.slope_down * (y - lower.y))
+        row.spacing[x] = table[source(row.nearest[x])].spacing
 
 
 @inline
@@ -211,37 +213,104 @@ def _share(start: float, end: float) -> float:
     return min(max(-start / (end - start), F(0)), F(1)) if end - start > F(1e-3) else F(0.5)
 
 
+@inline
+def _mix(a: float, b: float, share: float) -> float:
+    return a + share * (b - a)
+
+
+@inline
+def _continued(inverse: float, change: float) -> float:
+    return min(max(inverse + change, F(0.2) * inverse), F(3) * inverse)
+
+
 @kernel
-def _interpolate(row: np.ndarray, offsets: np.ndarray, inverse: np.ndarray) -> None:
+def _interpolate(y: float, row: Row, width: int) -> None:
     """Along the pair above, along the pair below, then between them: exact on a plane."""
-    for x in range(len(inverse)):
-        s, t = _share(offsets[0, x], offsets[1, x]), _share(offsets[2, x], offsets[3, x])
-        upper, lower = row[0, x] + s * (row[1, x] - row[0, x]), row[2, x] + t * (row[3, x] - row[2, x])
-        up = offsets[4, x] + s * (offsets[5, x] - offsets[4, x])
-        down = offsets[6, x] + t * (offsets[7, x] - offsets[6, x])
-        inverse[x] = upper + _share(up, down) * (lower - upper)
+    dx, dy, inverse = row.dx, row.dy, row.features[QUADRANTS:]
+    for x in range(width):
+        for quadrant in range(4):
+            dx[quadrant, x], dy[quadrant, x] = dx[quadrant, x] - F(np.int32(x)), dy[quadrant, x] - y
+        s, t = _share(dx[UP_LEFT, x], dx[UP_RIGHT, x]), _share(dx[DOWN_LEFT, x], dx[DOWN_RIGHT, x])
+        upper, lower = (
+            _mix(inverse[UP_LEFT, x], inverse[UP_RIGHT, x], s),
+            _mix(inverse[DOWN_LEFT, x], inverse[DOWN_RIGHT, x], t),
+        )
+        up, down = _mix(dy[UP_LEFT, x], dy[UP_RIGHT, x], s), _mix(dy[DOWN_LEFT, x], dy[DOWN_RIGHT, x], t)
+        row.reference[x] = _mix(upper, lower, _share(up, down))
+
+
+@inline
+def _squashed(value: float, middle: float) -> float:
+    """0 to infinity as 0 to 2."""
+    return F(2) * abs(value) / (abs(value) + F(middle))
+
+
+@inline
+def _channel(colour: int, index: int) -> np.int32:
+    return np.int32(np.int32(colour >> 8 * index) & 255)
 
 
 @kernel
-def _describe(row: np.ndarray, offsets: np.ndarray, colours: np.ndarray, reference: np.ndarray) -> None:
-    """Turn the gathered row into features, and `reference` from inverse depth into depth."""
-    width = len(reference)
-    for candidate in range(CANDIDATES):
+def _describe(image: np.ndarray, y: int, elevation: float, row: Row, width: int) -> None:
+    """Turn what was gathered into features."""
+    features, dx, dy = row.features, row.dx, row.dy
+    for k in range(CANDIDATES):
         for x in range(width):
-            row[candidate, x] = fast_log(reference[x] / row[candidate, x])
+            features[k, x] = fast_log(row.reference[x] / features[k, x])
     for x in range(width):
-        reference[x] = F(1) / reference[x]
-        row[HIT, x] = F(offsets[0, x] == 0) * F(offsets[4, x] == 0)
-    for side, (first, second) in enumerate(((4, 5), (6, 7), (0, 2), (1, 3))):  # up, down, left, right
-        for x in range(width):
-            distance = abs(offsets[first, x] + offsets[second, x])
-            row[DISTANCES + side, x] = F(2) * distance / (distance + F(16))
-    for channel in range(3):
-        for x in range(width):
-            row[RGB + channel, x] = F(np.int32(colours[6, x] >> 8 * channel & 255)) * F(2 / 255) - F(1)
-    for source in range(6):
+        features[DISTANCES + 0, x] = _squashed(dy[UP_LEFT, x] + dy[UP_RIGHT, x], 16)
+        features[DISTANCES + 1, x] = _squashed(dy[DOWN_LEFT, x] + dy[DOWN_RIGHT, x], 16)
+        features[DISTANCES + 2, x] = _squashed(dx[UP_LEFT, x] + dx[DOWN_LEFT, x], 16)
+        features[DISTANCES + 3, x] = _squashed(dx[UP_RIGHT, x] + dx[DOWN_RIGHT, x], 16)
+        features[HIT, x] = F(dx[UP_LEFT, x] == 0) * F(dy[UP_LEFT, x] == 0)
+        features[ELEVATION, x] = elevation
+    for x in range(width):
+        row.own_colour[x] = colour_at(image, x, y)
+    for x in range(width):
+        for index in range(3):
+            features[RGB + index, x] = F(_channel(row.own_colour[x], index)) * F(2 / 255) - F(1)
+    for k in range(len(row.colours)):
         for x in range(width):
             gap = F(0)
-            for shift in (0, 8, 16):
-                gap += abs(F(np.int32(colours[source, x] >> shift & 255)) - F(np.int32(colours[6, x] >> shift & 255)))
-            row[COLOUR_GAPS + source, x] = F(2) * gap / (gap + F(100))
+            for index in range(3):
+                gap += abs(F(_channel(row.colours[k, x], index)) - F(_channel(row.own_colour[x], index)))
+            features[COLOUR_GAPS + k, x] = _squashed(gap, 100)
+
+
+@kernel
+def _store(row: Row, y: int, unit: float, grid: Grid) -> None:
+    reference, supported = grid.reference[y], grid.supported[y]
+    for x in range(len(reference)):
+        reference[x] = unit / row.reference[x]
+    for x in range(len(supported)):
+        reach = F(1.5) * row.spacing[x] + F(3) if row.between[x] else F(0.5) * row.spacing[x] + F(2)
+        supported[x] = F(np.int32(row.nearest[x] >> INDEX_BITS)) <= reach
+    for k in range(len(grid.features)):
+        plane = grid.features[k, y]
+        for x in range(len(plane)):
+            plane[x] = _as_bfloat16(row.features[k, x])
+
+
+@inline
+def _as_bfloat16(feature: float) -> float:
+    """Training holds features in bfloat16, so a network meets the same numbers here."""
+    return np.int32((F(feature).view(np.int32) + 0x8000) & -0x10000).view(F)
+
+
+@kernel
+def _encode(row: Row, coded: np.ndarray, width: int) -> None:
+    for k in range(FEATURES):
+        for x in range(width):
+            coded[k, x] = np.int32(min(max(row.features[k, x] * F(1 / STEP) + F(ZERO + 0.5), F(0)), F(255)))
+
+
+@kernel
+def _to_blocks(halves: np.ndarray, words: np.ndarray, blocks: np.ndarray) -> None:
+    """A feature's 2x2 cells make one word, which quarters the work of turning rows into channels-last."""
+    for k in range(FEATURES):
+        for x in range(len(blocks)):
+            words[k, x] = halves[0, k, x] | halves[1, k, x] << 16
+    planes, flat = words.reshape(-1), blocks.reshape(-1)
+    for x in range(len(blocks)):
+        for k in range(FEATURES):
+            flat[np.uint64(FEATURES * x + k)] = planes[np.uint64(MOST_COLUMNS // 2 * k + x)]

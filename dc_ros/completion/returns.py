@@ -17,12 +17,30 @@ ROW_STEP, COLUMN_STEP = 1 << INDEX_BITS, 2 << INDEX_BITS  # columns cost double:
 NONE = 4000 << INDEX_BITS
 
 
-# Depths are inverse, which is linear across a plane. Slopes are per row, and `spacing` is in rows.
+# A return. Depths are inverse, which is linear across a plane. A colour is three bytes, red the lowest.
 RETURN = np.dtype(
-    [(name, F) for name in ("x", "y", "offset", "inverse", "slope_up", "slope_down", "spacing", "near", "far", "wide")]
-    + [(name, np.int32) for name in ("colour", "near_colour", "far_colour")]
+    [
+        ("x", F),  # its cell
+        ("y", F),
+        ("offset", F),  # how far below the cell's centre it lies, in rows
+        ("inverse", F),
+        ("colour", np.int32),
+        ("slope_up", F),  # of inverse depth, per row, towards the ring above
+        ("slope_down", F),
+        ("spacing", F),  # rows to the next ring
+        ("near", np.int64),  # the ranks of the nearest and the farthest among it and its neighbours
+        ("far", np.int64),
+        ("wide", F),  # the nearest of its neighbours' `near`
+    ],
+    align=True,
 )
 BRIGHTEN = np.round(255 * np.sqrt(np.arange(256) / 255)).astype(np.int32)  # detail in shadows counts too
+
+
+def keys_hold(rows: int, columns: int) -> bool:
+    """Whether a key has room for every index and every distance on such a grid, and NONE for one more step."""
+    farthest = rows * ROW_STEP + columns * COLUMN_STEP
+    return rows * columns <= INDEX + 1 and farthest < NONE and NONE + COLUMN_STEP < 2**31
 
 
 @inline
@@ -34,6 +52,17 @@ def colour_at(image: np.ndarray, x: int, y: int) -> int:
 @inline
 def source(key: int) -> int:
     return U(key & INDEX)
+
+
+@inline
+def _rank(inverse: float, colour: int) -> np.int64:
+    """Depth in the high half and colour in the low three bytes: one min or max finds both, with no branch."""
+    return np.int64(F(inverse).view(np.int32)) << 32 | colour
+
+
+@inline
+def inverse_of(rank: int) -> float:
+    return np.int32(rank >> 32).view(F)
 
 
 @inline
@@ -131,14 +160,13 @@ def _slopes(table: np.ndarray, keys: np.ndarray) -> None:
 def _envelopes(table: np.ndarray, keys: np.ndarray) -> None:
     """The nearest and farthest of each return's neighbours, and the nearest of theirs."""
     height, width = keys.shape[1:]
-    around = np.empty((len(table), 8), U)
-    # Depth in the high bits and colour in the low: one min or max finds both, with no branch.
-    ranks = np.empty(len(table), np.int64)
+    around = np.empty((len(table), 8), U)  # for each quadrant, a neighbour on the next ring and one on its own
+    ranks, nears = np.empty(len(table), np.int64), np.empty(len(table), F)
     for i in range(len(table)):
-        ranks[i] = np.int64(F(table[i].inverse).view(np.int32)) << 32 | table[i].colour
+        ranks[i] = _rank(table[i].inverse, table[i].colour)
     for i in range(len(table)):
         own = table[i]
-        x, y, aside = int(own.x), int(own.y), int(own.spacing / 2) + 1
+        x, y, aside = int(own.x), int(own.y), int(own.spacing * F(0.5)) + 1
         near = far = ranks[i]
         for quadrant in range(4):
             row = min(max(y + (-1 if quadrant < DOWN_LEFT else 1), 0), height - 1)
@@ -147,10 +175,9 @@ def _envelopes(table: np.ndarray, keys: np.ndarray) -> None:
             j, k = source(a if a < NONE else i), source(b if b < NONE else i)
             around[i, quadrant], around[i, 4 + quadrant] = j, k
             near, far = max(near, ranks[j], ranks[k]), min(far, ranks[j], ranks[k])
-        own.near, own.near_colour = np.int32(near >> 32).view(F), near & 0xFFFFFF
-        own.far, own.far_colour = np.int32(far >> 32).view(F), far & 0xFFFFFF
+        own.near, own.far, nears[i] = near, far, inverse_of(near)
     for i in range(len(table)):
-        wide = table[i].near
+        wide = nears[i]
         for k in range(8):
-            wide = max(wide, table[around[i, k]].near)
+            wide = max(wide, nears[around[i, k]])
         table[i].wide = wide

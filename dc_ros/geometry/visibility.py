@@ -8,7 +8,7 @@ corner, so ground at a grazing angle never hides itself.
 import numpy as np
 
 from dc_ros.geometry.projection import pixels_with_depth
-from dc_ros.kernels import inline, kernel
+from dc_ros.kernels import U, inline, kernel
 
 BINS_PER_RADIAN = 300
 WIDEST_RING_GAP = 24  # bins: 4.5 degrees
@@ -36,16 +36,17 @@ def hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, lidar_origin: n
 def _hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.ndarray) -> np.ndarray:
     count, width, v = len(where), sparse.shape[1], 0
     depth = np.empty(count, np.float32)
-    camera, lidar = np.empty((count, 2), np.int32), np.empty((count, 2), np.int32)
+    camera, lidar = np.empty((count, 2), U), np.empty((count, 2), U)  # column and row of the bin, as each sees it
+    per_fx, per_fy, cx, cy = 1 / K[0, 0], 1 / K[1, 1], K[0, 2], K[1, 2]
+    right, down, forward = origin
     for i in range(count):
         while where[i] >= (v + 1) * width:
             v += 1
         u = where[i] - v * width
-        z = depth[i] = sparse[v, u]
-        x, y = (u - K[0, 2]) / K[0, 0], (v - K[1, 2]) / K[1, 1]
-        ahead = max(z - origin[2], 1e-3 * z)
+        z = depth[i] = sparse[U(v), U(u)]
+        x, y, per_ahead = (u - cx) * per_fx, (v - cy) * per_fy, 1 / max(z - forward, 1e-3 * z)
         camera[i, 0], camera[i, 1] = _bin(x), _bin(y)
-        lidar[i, 0], lidar[i, 1] = _bin((x * z - origin[0]) / ahead), _bin((y * z - origin[1]) / ahead)
+        lidar[i, 0], lidar[i, 1] = _bin((x * z - right) * per_ahead), _bin((y * z - down) * per_ahead)
     seen = np.full(_fit(lidar, WIDEST_RING_GAP), -1, np.int32)
     front = np.full(_fit(camera, 1), np.inf, np.float32)
     for i in range(count):
@@ -63,7 +64,7 @@ def _hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.nda
         if bottom - top <= 2 * WIDEST_RING_GAP and right - left <= 2 * WIDEST_RING_GAP:
             for row in range(top, bottom + 1):
                 for column in range(left, right + 1):
-                    front[row, column] = min(front[row, column], z)
+                    front[U(row), U(column)] = min(front[U(row), U(column)], z)
     behind = np.empty(count, np.bool_)
     for i in range(count):
         behind[i] = front[camera[i, 1], camera[i, 0]] < IN_FRONT * depth[i]
@@ -83,9 +84,13 @@ def _span(a: int, b: int, c: int) -> tuple[int, int]:
 @kernel
 def _fit(bins: np.ndarray, margin: int) -> tuple[int, int]:
     """Shift `bins` to start at 1, and give the shape of a grid that holds them with a margin."""
-    bins[:, 0] -= bins[:, 0].min() - 1
-    bins[:, 1] -= bins[:, 1].min() - 1
-    return bins[:, 1].max() + margin + 1, bins[:, 0].max() + margin + 1
+    left, top, right, bottom = bins[0, 0], bins[0, 1], bins[0, 0], bins[0, 1]
+    for i in range(len(bins)):
+        left, right = min(left, bins[i, 0]), max(right, bins[i, 0])
+        top, bottom = min(top, bins[i, 1]), max(bottom, bins[i, 1])
+    for i in range(len(bins)):
+        bins[i, 0], bins[i, 1] = bins[i, 0] + 1 - left, bins[i, 1] + 1 - top
+    return int(np.int64(bottom - top)) + margin + 2, int(np.int64(right - left)) + margin + 2
 
 
 @inline
@@ -93,7 +98,7 @@ def _neighbour(seen: np.ndarray, x: int, y: int, dx: int, dy: int, reach: int) -
     """The first return met along (dx, dy) in a lane three bins wide, or -1."""
     for step in range(1, reach + 1):
         for side in (0, 1, -1):
-            found = seen[y + step * dy + side * dx, x + step * dx + side * dy]
+            found = seen[U(y + step * dy + side * dx), U(x + step * dx + side * dy)]
             # One step aside from one step on is still this return's own ring or column.
             if found >= 0 and (step > 1 or side == 0):
                 return found
