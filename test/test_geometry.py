@@ -158,3 +158,18 @@ def test_rings_are_found_in_a_shuffled_cloud_and_not_in_a_rosette():
     points = (beams.directions() * rng.uniform(2, 30, (len(order), 1)))[order]
     assert np.array_equal(find_rings(points), beams.ring[order])
     assert find_rings(10 * lidar.rosette(rng, 20_000, 35).directions()) is None
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (2, 2), (37, 101)])
+def test_remapping_is_bilinear_and_black_where_unseen(shape):
+    from scipy.ndimage import map_coordinates
+
+    from dc_ros.geometry.remapping import remap
+
+    rng = np.random.default_rng(0)
+    rgb = rng.integers(0, 256, (*shape, 3), np.uint8)[:, ::-1]
+    v, u = (rng.uniform(-0.5, side - 0.5, (20, 150)).astype(np.float32) for side in shape)
+    u[3], u[0, 0], v[0, 0] = -9, shape[1] - 1, shape[0] - 1
+    expected = np.dstack([map_coordinates(rgb[..., c], (v, u), float, order=1, mode="nearest") for c in range(3)])
+    expected[3] = 0
+    assert np.abs(remap(rgb, u, v, threads=2) - expected).max() < 0.51

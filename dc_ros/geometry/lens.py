@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from dc_ros.geometry.projection import resized_intrinsics, unproject
+from dc_ros.geometry.remapping import remap
 
 COEFFICIENTS = {"plumb_bob": (0, 4, 5, 8, 12, 14), "rational_polynomial": (0, 4, 5, 8, 12, 14), "equidistant": (0, 4)}
 _OTHER_NAMES = {
@@ -72,16 +73,12 @@ class Rectifier:
             seen = (u > -0.5) & (v > -0.5) & (u < self.size[0] - 0.5) & (v < self.size[1] - 0.5)
             seen &= self._before_fold(lens.model, D)
             self.seen = None if seen.all() else seen
-            self._maps = np.where(seen, u, -9).astype(np.float32), v
+            self._maps = np.where(seen, u, -9).astype(np.float32), np.where(seen, v, 0).astype(np.float32)
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
+    def __call__(self, image: np.ndarray, threads: int = 1) -> np.ndarray:
         if image.shape[1::-1] != self.size:
             image = cv2.resize(image, self.size, interpolation=cv2.INTER_AREA)
-        if self._maps is not None:
-            image = cv2.remap(image, *self._maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-            if self.seen is not None:
-                image = cv2.bitwise_and(image, image, mask=self.seen.view(np.uint8))
-        return image
+        return image if self._maps is None else remap(image, *self._maps, threads)
 
     def _before_fold(self, model: str, D: np.ndarray) -> np.ndarray:
         """Far enough out a distortion polynomial turns back, and shows the middle of the image again."""
