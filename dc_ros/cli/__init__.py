@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from dc_ros.allocator import keep_freed_frames
 from dc_ros.cli.stopping import Stopped, stoppable
 from dc_ros.imports import EXTRAS, extra_for, raised_by_import
 
@@ -30,6 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments)
     if "--ros-args" in words:  # rclpy reads these from sys.argv
         words = words[: words.index("--ros-args")]
+    keep_freed_frames()
     logging.basicConfig(format="dc-ros: %(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path need not be UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")

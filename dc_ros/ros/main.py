@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 
+from dc_ros.allocator import keep_freed_frames
 from dc_ros.imports import raised_by_import
 
 
@@ -18,6 +19,7 @@ def stop_on_signals() -> threading.Event:
 
 def main() -> int:
     stopping = stop_on_signals()
+    keep_freed_frames()
     # Read when torch and NumPy load. Their idle threads would otherwise spin on cores that the robot needs.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
