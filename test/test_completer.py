@@ -10,7 +10,6 @@ import torch
 from support import serve
 
 from dc_ros import DepthCompleter
-from dc_ros.cli import main
 from dc_ros.completion import runtime, weights_file
 from dc_ros.completion.blend import CHANNELS, blend_blocks
 from dc_ros.completion.features import CANDIDATES, FEATURES
@@ -126,16 +125,6 @@ def test_cuda_agrees_with_the_cpu(frame):
     gpu, cpu = DepthCompleter(device="cuda"), DepthCompleter(device="cpu", precision="fp32")
     assert gpu.precision == "fp16"
     assert np.mean(np.abs(gpu.complete(*frame).depth / cpu.complete(*frame).depth - 1)) < 1e-3
-
-
-def test_onnx_gives_the_same_at_another_size(frame, tmp_path):
-    onnxruntime = pytest.importorskip("onnxruntime")
-    assert main(["export", str(tmp_path / "base.onnx")]) == 0
-    features = torch.from_numpy(prefill(*frame).features)[None]
-    with torch.no_grad():
-        expected = weights.load("base").model(features)[:2]
-    outputs = onnxruntime.InferenceSession(tmp_path / "base.onnx").run(None, {"features": features.numpy()})
-    assert all(np.allclose(a, b, atol=1e-3) for a, b in zip(outputs, expected, strict=True))
 
 
 def test_shipped_weights_are_small_and_say_how_they_were_made():

@@ -8,8 +8,8 @@ from dc_ros.recordings import earlier
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("output", type=user_path, help="the .onnx file to write")
-    parser.add_argument("--model", default="base", help="base, tiny, or a weights file adapted from them")
+    parser.add_argument("output", type=user_path, help="the file to write; dc_ros loads it if its name ends in .onnx")
+    parser.add_argument("--model", default="base", help="base, tiny, or a weights file")
     add_force(parser)
 
 
@@ -19,4 +19,4 @@ def run(options: Namespace) -> None:
     from dc_ros.networks.export import export_onnx
 
     export_onnx(options.model, Inputs(options.model).claim(options.output, options.force, earlier.onnx).path)
-    print(f"wrote {options.output}; docs/performance.md shows how to feed it")
+    print(f"wrote {options.output}; give it as the model to run it without torch")

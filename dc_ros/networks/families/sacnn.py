@@ -15,7 +15,7 @@ class SparseConv(nn.Module):
         nn.init.normal_(self.conv.weight, std=inputs**-0.5)  # the sum is divided by a count
 
     def forward(self, x: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
-        count = functional.avg_pool2d(mask, self.size, 1, self.size // 2, divisor_override=1)
+        count = functional.conv2d(mask, mask.new_ones(1, 1, self.size, self.size), padding=self.size // 2)
         return self.conv(x * mask) / count.clamp(min=1) + self.bias[:, None, None], (count > 0).to(mask.dtype)
 
 
