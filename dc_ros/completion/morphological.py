@@ -7,21 +7,29 @@ from dc_ros.completion.features import HIT, QUADRANTS
 from dc_ros.completion.network import Estimate, Network
 from dc_ros.completion.prefill import Grid
 
+ONES, SQUARE = np.ones(3, np.float32), np.ones((3, 3), np.uint8)
+
 
 class Morphological(Network):
     cells_per_radian = 260
 
     def __call__(self, grid: Grid) -> Estimate:
-        """Dilating inverse depth lets near surfaces win. Holes close from small to large."""
-        inverse = grid.features[HIT] * np.exp(-grid.features[QUADRANTS]) / grid.reference
-        inverse = cv2.morphologyEx(inverse, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-        return Estimate(-np.log(grid.reference * cv2.medianBlur(_grow(inverse), 3)))
+        """The smallest holes take the mean around them. Larger ones close by dilation, so near surfaces win."""
+        hit = grid.features[HIT]
+        inverse = hit * np.exp(-grid.features[QUADRANTS]) / grid.reference
+        around = cv2.sepFilter2D(inverse, -1, ONES, ONES) / np.maximum(cv2.sepFilter2D(hit, -1, ONES, ONES), 1)
+        filled = _grown(_dilated_into_holes(np.where(hit > 0, inverse, around)))
+        return Estimate(-np.log(grid.reference * cv2.GaussianBlur(filled, (3, 3), 0)))
 
 
-def _grow(inverse: np.ndarray) -> np.ndarray:
-    if not inverse.all():
-        inverse = np.where(inverse > 0, inverse, cv2.dilate(inverse, np.ones((3, 3), np.uint8)))
+def _dilated_into_holes(inverse: np.ndarray) -> np.ndarray:
+    return np.where(inverse > 0, inverse, cv2.dilate(inverse, SQUARE))
+
+
+def _grown(inverse: np.ndarray) -> np.ndarray:
+    """What a dilation leaves open is filled at half the size."""
+    inverse = _dilated_into_holes(inverse)
     if inverse.all() or inverse.size == 1:
         return inverse
-    coarse = _grow(np.ascontiguousarray(cv2.dilate(inverse, np.ones((3, 3), np.uint8))[::2, ::2]))
+    coarse = _grown(np.ascontiguousarray(cv2.dilate(inverse, SQUARE)[::2, ::2]))
     return np.where(inverse > 0, inverse, cv2.resize(coarse, inverse.shape[::-1], interpolation=cv2.INTER_NEAREST))
