@@ -35,6 +35,7 @@ setup(
             "psutil",
             "pyyaml",
             "safetensors",
+            "small_gicp",
             "tqdm",
         ),
         *([] if OTHER_OPENCV else ["opencv-python-headless"]),
@@ -44,7 +45,7 @@ setup(
         "torch": ["torch"],
         "train": ["h5py", "matplotlib", "scipy", "tensorboard", "torch"],
         "export": ["onnxscript", "torch"],
-        "test": ["mypy", "pytest", "ruff", "types-PyYAML"],
+        "test": ["import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["completion_node = dc_ros.ros.main:main", "dc-ros = dc_ros.cli:main"]},
 )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dc_ros.geometry.rigid import invert, rotation_vector
+from dc_ros.geometry.rigid import from_rotation_vector, invert, rotation_vector
 from dc_ros.kernels import kernel
 
 KITTI_SWEEP_S = 0.1031
@@ -15,6 +15,19 @@ def twist_between(odom_from_first: np.ndarray, odom_from_second: np.ndarray, sec
     turn, shift = rotation_vector(step), step[:3, 3]
     bend = np.cross(turn, shift)
     return np.concatenate([shift - bend / 2 + np.cross(turn, bend) / 12, turn]) / seconds
+
+
+def along(twist: np.ndarray, seconds: float) -> np.ndarray:
+    """The pose that a frame reaches at that velocity, from where it starts. It undoes `twist_between`."""
+    shift, turn = seconds * twist[:3], seconds * twist[3:]
+    bend = np.cross(turn, shift)
+    return from_rotation_vector(turn, shift + bend / 2 + np.cross(turn, bend) / 6)
+
+
+def carried(twist: np.ndarray, body_from_frame: np.ndarray) -> np.ndarray:
+    """The velocity of a frame that is fixed to the moving body, in that frame."""
+    rotation, place = body_from_frame[:3, :3], body_from_frame[:3, 3]
+    return np.concatenate([(twist[:3] + np.cross(twist[3:], place)) @ rotation, twist[3:] @ rotation])
 
 
 def kitti_sweep_times(points: np.ndarray) -> np.ndarray:

@@ -121,3 +121,8 @@ class TransformTree:
         lag_ns = stamp_ns - run.stamps_ns[-1 if stamp_ns > run.stamps_ns[-1] else 0]
         side = "ends {:.3f} s before" if lag_ns > 0 else "starts {:.3f} s after"
         raise NotCoveredError(f"TF from '{edge.parent}' to '{child}' {side.format(abs(lag_ns) / 1e9)} the data", lag_ns)
+
+
+def first_named(frames: list[str], names: tuple[str, ...]) -> str | None:
+    """The frame that has the earliest of the names, with any prefix such as `robot1/`."""
+    return next((frame for name in names for frame in frames if frame.split("/")[-1] == name), None)

@@ -1,0 +1,78 @@
+"""The memory of sweeps: bounded in time and size, and corrected by every newer sweep."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dc_ros.geometry.rigid import invert
+from dc_ros.kernels import inline, kernel
+from dc_ros.scene.ranges import SEEN_THROUGH, Ranges, ranges_of, verdict, widest
+
+SURVEYED, KEPT = 130_000, 24_000  # of a sweep's points, at most
+MOST_POINTS, MOST_SWEEPS = 500_000, 200
+NEVER = np.iinfo(np.int64).max
+
+
+class Remembered(NamedTuple):
+    lidar: str
+    stamp_ns: int
+    world_from_lidar: np.ndarray
+    points: np.ndarray  # float32 [n, 3], deskewed, in the LiDAR's frame
+    facing: np.ndarray  # [n]: on an obstacle's face
+    # [n]: the stamp of the sweep that saw through each. A frame heeds only sweeps from before its own,
+    # so its depth does not depend on how many more have come by the time that it is served.
+    forgotten_ns: np.ndarray
+    field: np.ndarray
+
+
+def thinning(count: int, most: int) -> np.ndarray | slice:
+    """Evenly spread indices. They are jittered, or they could all fall on the same rings."""
+    if count <= most:
+        return slice(None)
+    return ((np.arange(most) + np.arange(most) * 0.618034 % 1) * (count / most)).astype(np.intp)
+
+
+class Memory:
+    def __init__(self, seconds: float) -> None:
+        self._span_ns = round(seconds * 1e9)
+        self.sweeps: tuple[
+            Remembered, ...
+        ] = ()  # the newest first; replaced, never changed, so that frames can hold it
+
+    def clear(self) -> None:
+        self.sweeps = ()
+
+    def add(self, lidar: str, stamp_ns: int, points: np.ndarray, world_from_lidar: np.ndarray) -> Ranges:
+        """`points` are deskewed, in the LiDAR's frame. Pass the result to `forget_seen_through` when there is time."""
+        ranges, facing = ranges_of(points)
+        kept = thinning(len(points), KEPT)
+        points, facing = points[kept], facing[kept]
+        new = Remembered(lidar, stamp_ns, world_from_lidar, points, facing, np.full(len(points), NEVER), ranges.field)
+        recent = [new, *(sweep for sweep in self.sweeps if abs(stamp_ns - sweep.stamp_ns) <= self._span_ns)]
+        fitting = np.searchsorted(np.cumsum([len(sweep.points) for sweep in recent]), MOST_POINTS, "right")
+        self.sweeps = tuple(recent[: min(int(fitting), MOST_SWEEPS)])
+        return ranges._replace(field=widest([sweep.field for sweep in self.sweeps if sweep.lidar == lidar]))
+
+    def forget_seen_through(self, ranges: Ranges, stamp_ns: int, world_from_lidar: np.ndarray) -> None:
+        lidar_from_world = invert(world_from_lidar)
+        for sweep in (sweep for sweep in self.sweeps if sweep.stamp_ns < stamp_ns):
+            pose = (lidar_from_world @ sweep.world_from_lidar).astype(np.float32)
+            _forget(sweep.points, sweep.forgotten_ns, pose, ranges, stamp_ns)
+
+
+@inline
+def moved(pose: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
+    return (
+        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
+        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3],
+        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3],
+    )
+
+
+@kernel
+def _forget(points: np.ndarray, forgotten_ns: np.ndarray, pose: np.ndarray, ranges: Ranges, stamp_ns: int) -> None:
+    for i in range(len(points)):
+        if forgotten_ns[i] == NEVER:
+            x, y, z = moved(pose, points[i, 0], points[i, 1], points[i, 2])
+            if verdict(ranges, x, y, z) == SEEN_THROUGH:
+                forgotten_ns[i] = stamp_ns
