@@ -5,6 +5,8 @@
     device: auto
     threads: 2
     image_transport: raw
+    cameras: ""
+    lidars: ""
     camera:
       image: auto
       baseline: auto
@@ -17,10 +19,13 @@
       extrinsics: ""
       deskewed: false
     sync:
+      trigger: points
       tolerance: 0.06
       wait: 0.05
     motion:
       frame: auto
+    memory:
+      seconds: 2.0
     depth:
       min_range: 0.1
       max_range: 120.0

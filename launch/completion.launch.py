@@ -19,6 +19,7 @@ ARGUMENTS = {
     "image": ("image", "The camera's Image topic"),
     "camera_info": ("camera_info", "Its CameraInfo topic"),
     "points": ("points", "The LiDAR's PointCloud2 topic"),
+    "remap": ("", "For named cameras and LiDARs: 'front/image:=/topic top/points:=/topic'"),
     "namespace": ("", "Namespace of the node, and of its /tf and /tf_static"),
     "tf": ("tf", "The TF topic; /tf where robots in namespaces share one"),
     "tf_static": ("tf_static", "The static TF topic, likewise"),
@@ -42,7 +43,8 @@ def start(context: LaunchContext) -> list[Node]:
         executable="completion_node",
         name="depth_completion",
         parameters=[params_file, time | model],
-        remappings={name: given[name] for name in ("image", "camera_info", "points")},
+        remappings={name: given[name] for name in ("image", "camera_info", "points")}
+        | dict(rule.split(":=", 1) for rule in given["remap"].split()),
         additional_env=profile_variables(os.environ),
         output="screen",
     )

@@ -13,14 +13,13 @@ import pytest
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
 from dc_ros.msgs import messages
+from dc_ros.msgs.records import Record, Topic
 from dc_ros.recordings import pngs
-from dc_ros.recordings.recording import Record, Topic
 from dc_ros.recordings.replay import Replay
 from dc_ros.sim import lidar, sensor, shading
 from dc_ros.sim.raycast import World
 from dc_ros.stream.outputs import OUTPUTS
-from dc_ros.stream.pipeline import Pipeline
-from dc_ros.stream.settings import Settings
+from dc_ros.stream.settings import SPECS, Settings
 
 STAMP = 1_700_000_000 * 10**9
 RIGS = ("acfr_vlp16_fisheye", "lyft_40beam", "nuscenes_hdl32", "rellis_os1")
@@ -111,10 +110,15 @@ def rig(data, name, index=0):
     return still(rgb, calibration, np.load(stem.with_suffix(".npy")), np.array(facts["camera_from_lidar"]))
 
 
-def serve(recording, stage="__call__", topics=None, **settings):
+def settings_with(**values):
+    """depth_max_range=5 sets depth.max_range."""
+    return Settings().updated({n if n in SPECS else n.replace("_", ".", 1): value for n, value in values.items()})
+
+
+def serve(recording, stage="complete", topics=None, **settings):
     """Every frame's result. With stage "project", stop before completing."""
-    replay = Replay(recording, Settings(**settings), topics)
-    return list(replay.served(getattr(Pipeline(replay.settings, replay.topics["image"]), stage)))
+    replay = Replay(recording, settings_with(**settings), topics)
+    return list(replay.projections() if stage == "project" else replay.results())
 
 
 def points_in(message):

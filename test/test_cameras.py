@@ -174,10 +174,10 @@ def test_one_frame_for_both_or_a_body_frame_is_refused(street):
 def test_camera_info_may_come_once_and_change(street):
     once = Recorded([*street.without("/camera_info").all, next(street.records(["/camera_info"]))])
     assert len(serve(once, "project")) == 10
-    half = street.first("/image").header.stamp.nanosec + 5 * 10**8
+    half = messages.stamp_ns(street.first("/image")) + 5 * 10**8
 
     def zoom(info):
-        if info.header.stamp.nanosec >= half:
+        if messages.stamp_ns(info) >= half:
             info.k[0] = info.p[0] = 500
 
     assert [view.K[0, 0] for view in serve(street.edited("/camera_info", zoom), "project")] == [380] * 5 + [500] * 5

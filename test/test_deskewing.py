@@ -7,9 +7,9 @@ from support import STAMP, Recorded, serve, shifted
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
 from dc_ros.msgs import messages
+from dc_ros.msgs.records import Record
 from dc_ros.msgs.sweep import Timing
 from dc_ros.recordings.kitti_raw import KittiDrive
-from dc_ros.recordings.recording import Record
 from dc_ros.recordings.replay import Replay
 from dc_ros.sim import lidar, places
 from dc_ros.sim.raycast import World
@@ -132,7 +132,7 @@ def test_missing_returns_of_a_cloud_in_another_frame_are_no_obstacle(share):
 def test_a_known_time_offset_is_undone(street, offset_s):
     early = shifted(street, -offset_s, ["/image", "/camera_info"])
     for ours, true in zip(serve(early, "project", camera_time_offset=offset_s), serve(street, "project"), strict=True):
-        assert np.array_equal(ours.sparse, true.sparse) and ours.job.image.header == true.job.image.header
+        assert np.array_equal(ours.sparse, true.sparse) and ours.job.image.stamp_ns == true.job.image.stamp_ns
 
 
 @pytest.mark.parametrize("tilt", [(0, 0), (0, 0.7), (np.pi / 2, 0), (0, np.pi / 2), (np.pi, 0.3)])

@@ -8,8 +8,8 @@ from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import apply, invert
 from dc_ros.msgs import messages
 from dc_ros.msgs.clouds import decode_points
+from dc_ros.msgs.records import Record
 from dc_ros.recordings.kitti_raw import KittiDrive
-from dc_ros.recordings.recording import Record
 from dc_ros.sim.drive import START_NS, SimulatedDrive
 
 END, START = START_NS + 10**8, START_NS

@@ -16,8 +16,8 @@ from dc_ros.cli import main
 from dc_ros.geometry.rigid import invert
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message, stamp_ns
+from dc_ros.msgs.records import Record
 from dc_ros.recordings.kitti_raw import KittiDrive
-from dc_ros.recordings.recording import Record
 from dc_ros.stream.outputs import OUTPUTS
 
 KITTI_TOPICS = {
@@ -58,7 +58,7 @@ def test_live_equals_offline_and_every_lap_counts_alike(street, tmp_path):
         assert [(stamp_ns(m), m.header.frame_id) for m in received] == 3 * [(s, "camera_optical") for s in offline]
     for message in heard["depth/image_rect"]:
         assert np.array_equal(depth_in(message), depth_in(offline[stamp_ns(message)]), equal_nan=True)
-    assert values["frames"] == "30" and values["pairing_offset_ms"] == "20.0" and "compensated in" in values["motion"]
+    assert values["frames"] == "30" and values["pairing_offset_ms"] == "-30.0" and "compensated in" in values["motion"]
 
 
 def test_four_rigs_in_turn_with_no_tuning(data, tmp_path):
@@ -77,7 +77,7 @@ def test_four_rigs_in_turn_with_no_tuning(data, tmp_path):
 def test_a_fast_camera_with_lost_and_late_images(street, tmp_path):
     start, rng, images = stamp_ns(street.first("/points")), np.random.default_rng(0), []
     for index in (index for index in range(-4, 34) if index % 7 != 3):
-        image, stamp = copy.copy(street.first("/image")), start + index * 33_300_000 + 5_000_000
+        image, stamp = copy.copy(street.first("/image")), start + index * 33_300_000 - 40_000_000
         image.header = messages.header(stamp, "camera_optical")
         images.append(Record("/image", stamp + 40_000_000 * (rng.random() < 0.3), image))
     stamps = [stamp_ns(record.message) for record in images]
@@ -85,7 +85,9 @@ def test_a_fast_camera_with_lost_and_late_images(street, tmp_path):
         heard = peer.listen("depth/camera_info", keep=stamp_ns)
         peer.play(Recorded(street.without("/image").all + images))
         until(lambda: len(heard) == 10)
-    assert heard == [min(stamps, key=lambda s: abs(s - cloud.time_ns)) for cloud in street.records(["/points"])]
+    assert heard == [
+        min(stamps, key=lambda s: abs(s - cloud.time_ns + 45_000_000)) for cloud in street.records(["/points"])
+    ]
 
 
 def test_bad_messages_publish_nothing_and_the_next_good_frame_is_served(street, tmp_path):

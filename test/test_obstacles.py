@@ -122,7 +122,7 @@ def test_points_carry_their_pixels_colour(street):
     result = serve(street)[0]
     packed = OUTPUTS["points"].make(result).data.view("<u4")[3::4]
     assert np.array_equal(
-        np.c_[packed >> 16, packed >> 8 & 255, packed & 255], result.view.rgb[np.isfinite(result.depth)]
+        np.c_[packed >> 16, packed >> 8 & 255, packed & 255], result.projected.rgb[np.isfinite(result.depth)]
     )
 
 

@@ -16,8 +16,8 @@ from dc_ros.cli import main
 from dc_ros.geometry.rigid import from_rotation_vector, invert
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import stamp_ns
+from dc_ros.msgs.records import Record
 from dc_ros.recordings.kitti_raw import KittiDrive
-from dc_ros.recordings.recording import Record
 from dc_ros.sim.drive import SimulatedDrive
 
 convert = pytest.importorskip("rosbags.convert")
@@ -128,7 +128,7 @@ def test_pngs_plys_and_video(street, command, tmp_path):
     header, _, body = (tmp_path / "ply" / "0000000009.ply").read_bytes().partition(b"end_header\n")
     vertices, known = np.frombuffer(body, [("xyz", "<f4", 3), ("rgb", "u1", 3)]), np.isfinite(last.depth)
     assert f"vertex {known.sum()}\n".encode() in header and np.array_equal(vertices["xyz"][:, 2], last.depth[known])
-    assert np.array_equal(vertices["rgb"], last.view.rgb[known])
+    assert np.array_equal(vertices["rgb"], last.projected.rgb[known])
     assert cv2.VideoCapture("video.mp4").get(cv2.CAP_PROP_FRAME_COUNT) == 10
 
 

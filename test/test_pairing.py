@@ -10,12 +10,15 @@ MS = 10**6
 
 def pairs_of(events):
     """Events are (arrival in ms, kind, stamp in ms). Gives (cloud, image or None, ms when settled)."""
-    pairer, events, found = Pairer(0.06, 0.05), sorted(events), []
+    pairer, events, found = Pairer(0.05), sorted(events), []
     for now in range(int(events[0][0]), int(events[-1][0]) + 1200):
         while events and events[0][0] <= now:
             _, kind, stamp = events.pop(0)
             message = Message("", header=messages.header(int(stamp * MS), ""), data=b"")
-            (pairer.add_image if kind == "image" else pairer.add_cloud)(message, stamp_ns(message), 0, now / 1000)
+            if kind == "image":
+                pairer.add_image(message, stamp * MS, 0, now / 1000)
+            else:
+                pairer.add_cloud(message, stamp * MS, 0, now / 1000, ((stamp - 60) * MS, (stamp + 60) * MS))
         found += [(stamp_ns(p.cloud) // MS, p.image and stamp_ns(p.image) // MS, now) for p in pairer.take(now / 1000)]
     return found
 

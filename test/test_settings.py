@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from dc_ros.rig.sensors import parse_extrinsics
 from dc_ros.stream.parameter_files import read_for_robot
 from dc_ros.stream.settings import SPECS, Settings
 
@@ -16,7 +17,7 @@ def test_the_parameter_file_and_the_docs_hold_every_default():
     values = read_parameter_file(ROOT / "config" / "completion.yaml")
     assert set(values) == set(SPECS) and Settings().updated(values) == Settings()
     page = (ROOT / "docs" / "node.md").read_text()
-    assert [name for name, spec in SPECS.items() if f"| `{name}` | {spec.default}" not in page] == []
+    assert [name for name, spec in SPECS.items() if f"| `{name}` | {spec.default or ''}" not in page] == []
 
 
 @pytest.mark.parametrize(
@@ -58,8 +59,8 @@ other_node:
     for encoding in ("utf-8-sig", "utf-16"):
         (tmp_path / "p.yaml").write_bytes(text.replace("\n", "\r\n").encode(encoding))
         settings = Settings().updated(read_parameter_file(tmp_path / "p.yaml"))
-        assert (settings.obstacles_range, settings.sync_tolerance, settings.threads) == (10, 0.01, 2)
-        assert settings.camera_from_lidar()[:3, 3].tolist() == [0, 0.5, 0]
+        assert (settings.obstacles.range, settings.sync.tolerance, settings.threads) == (10, 0.01, 2)
+        assert parse_extrinsics(settings.lidar.extrinsics)[:3, 3].tolist() == [0, 0.5, 0]
 
 
 def settings_from(tmp_path, text, topic="/points", tf_namespace=""):

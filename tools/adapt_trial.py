@@ -14,11 +14,9 @@ import numpy as np
 from dc_ros.cli import main
 from dc_ros.evaluation import metrics
 from dc_ros.geometry.rigid import from_euler
-from dc_ros.msgs.messages import stamp_ns
 from dc_ros.recordings.bags import BagWriter
 from dc_ros.recordings.replay import Replay
 from dc_ros.sim.drive import SimulatedDrive
-from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
 
 
@@ -39,10 +37,10 @@ def record(street: SimulatedDrive, path: Path) -> str:
 
 def true_error(model: str) -> str:
     """Over every pixel within 100 m, trusted or not."""
-    rows, pipeline = [], Pipeline(Settings(model=model), "/image")
+    rows = []
     for street in (drive(seed, 1) for seed in range(100, 120)):
-        (result,) = Replay(street, pipeline.settings).served(pipeline)
-        truth = street.render(stamp_ns(result.view.job.image))[1]
+        (result,) = Replay(street, Settings(model=model)).results()
+        truth = street.render(result.job.image.stamp_ns)[1]
         rows.append(metrics.errors(result.completion.depth, np.where(truth < 100, truth, 0)))
     return "RMSE {rmse_mm:.0f} mm, MAE {mae_mm:.0f} mm".format(**metrics.mean_of(rows))
 

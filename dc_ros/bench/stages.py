@@ -1,5 +1,6 @@
 """Time and memory of the pipeline's stages, on a simulated street of any size."""
 
+import itertools
 import multiprocessing
 import time
 from collections import defaultdict
@@ -12,19 +13,20 @@ import cv2
 import numpy as np
 
 from dc_ros.geometry.calibration import Calibration
-from dc_ros.geometry.rigid import invert
+from dc_ros.geometry.rigid import from_euler, invert
 from dc_ros.msgs import messages
-from dc_ros.msgs.clouds import decode_cloud
-from dc_ros.rig.mounting import Compensation, Motion, Mount
 from dc_ros.sim import lidar
-from dc_ros.sim.drive import START_NS, SimulatedDrive
-from dc_ros.stream.intake import Job
+from dc_ros.sim.drive import PERIOD_NS, START_NS, SimulatedDrive
+from dc_ros.stopwatch import Stopwatch
+from dc_ros.stream.engine import Engine
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
+from dc_ros.stream.warm_up import INPUTS
 
-STAGES = ("decode", "rectify", "project", "pre-fill", "network", "mask", "encode")
+STAGES = ("decode", "scene", "rectify", "project", "recall", "complete", "encode", "tidy")
 ENCODED = ("depth/image_rect", "obstacles")
+ROCKING = 4  # poses, which the rig takes in turn so that its memory holds other returns than its sweep
 
 
 class Case(NamedTuple):
@@ -47,45 +49,61 @@ def time_case(case: Case, settings: Settings, precision: str, seconds: float) ->
         return process.submit(_measure, case, _scene(case), settings, precision, seconds).result()
 
 
+def _rocked(index: int) -> np.ndarray:
+    phase = 2 * np.pi * index / ROCKING
+    return from_euler((0.02 * np.sin(phase), 0, 0), pitch=0.004 * np.cos(phase) + 0.001 * np.sin(phase))
+
+
 @cache
 def _scene(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A small image, a whole sweep, and camera_from_lidar."""
+    """A small image, whole sweeps, and lidar_from_camera."""
     drive = SimulatedDrive(size=(640, 640 * case.height // case.width), focal=0.59 * 640)
     rings = int(np.clip(np.sqrt(case.points / 30), 8, 128))
     beams = lidar.rings(np.linspace(-24, 2.5, rings), 360 * rings / case.points)
-    points = lidar.scan(drive.world, drive.base_from_lidar, beams)
-    return drive.render(START_NS)[0], points.astype(np.float32), invert(drive.base_from_camera) @ drive.base_from_lidar
+    sweeps = [lidar.scan(drive.world, drive.base_from_lidar @ _rocked(index), beams) for index in range(ROCKING)]
+    return (
+        drive.render(START_NS)[0],
+        np.array(sweeps, np.float32),
+        invert(drive.base_from_lidar) @ drive.base_from_camera,
+    )
 
 
 def _measure(case: Case, scene: tuple[np.ndarray, ...], settings: Settings, precision: str, seconds: float) -> Timing:
     cv2.setNumThreads(1)  # as the node does
-    (rgb, points, camera_from_lidar), size, focal = scene, (case.width, case.height), 0.59 * case.width
-    cloud, header = np.zeros(len(points), LAYOUTS["xyzirc"]), messages.header(1, "camera")
-    cloud["x"], cloud["y"], cloud["z"] = points.T
+    (small, sweeps, lidar_from_camera), size, focal = scene, (case.width, case.height), 0.59 * case.width
+    clouds, rgb = np.zeros(sweeps.shape[:2], LAYOUTS["xyzirc"]), cv2.resize(small, size)
+    clouds["x"], clouds["y"], clouds["z"] = sweeps.transpose(2, 0, 1)
     K = np.array([[focal, 0, case.width / 2], [0, focal, 0.4 * case.height], [0, 0, 1]])
     calibration = Calibration.of(size, K, D=(-0.02 * case.distorted, 0, 0, 0, 0))
-    image, message = messages.image(header, cv2.resize(rgb, size), "bgr8"), messages.cloud(header, cloud)
-    placed = Mount("camera", camera_from_lidar), Motion(Compensation.DONE, twist=np.ones(6))
-    pipeline = Pipeline(settings, "image_raw", precision)
+    engine = Engine(settings.updated({"lidar.deskewed": True}), INPUTS)
+    pipeline = engine.pipeline = Pipeline(settings, precision)
+    engine.intake.add("tf_static", messages.transforms(0, [("lidar", "optical", lidar_from_camera)]), 0)
+    engine.intake.add("camera_info", messages.camera_info(messages.header(0, "optical"), calibration), 0)
     laps: dict[str, list[float]] = defaultdict(list)
+    indices, outer = itertools.count(), Stopwatch()
 
     def serve() -> dict[str, float]:
-        began = time.perf_counter()
-        sweep = decode_cloud(message)
-        decode_s = time.perf_counter() - began
-        result = pipeline(Job(image, sweep, calibration, False, *placed, 0))
-        pipeline.stopwatch.laps_s["decode"] += decode_s
+        index = next(indices)
+        stamp_ns, now_s = START_NS + index * PERIOD_NS, index / 10
+        engine.intake.add("tf", messages.transforms(stamp_ns, [("odom", "lidar", _rocked(index))]), now_s)
+        engine.intake.add("image", messages.image(messages.header(stamp_ns, "optical"), rgb, "bgr8"), now_s)
+        outer.start()
+        engine.intake.add("points", messages.cloud(messages.header(stamp_ns, "lidar"), clouds[index % ROCKING]), now_s)
+        outer.lap("cloud")
+        (job,) = engine.jobs_of(engine.intake.take(now_s))
+        outer.lap("scene")
+        result = pipeline(job)
+        outer.lap("pipeline")
         for name in ENCODED:
             OUTPUTS[name].make(result)
-        pipeline.stopwatch.lap("encode")
-        outer, inner = pipeline.stopwatch.laps_s, pipeline.completer.stopwatch.laps_s
-        return (
-            outer
-            | inner
-            | {"mask": outer["complete"] - inner["pre-fill"] - inner["network"], "total": sum(outer.values())}
-        )
+        outer.lap("encode")
+        total_s = sum(outer.laps_s.values())  # tidying follows publishing, so no frame waits for it
+        engine.scene.tidy()
+        outer.lap("tidy")
+        stages = outer.laps_s | pipeline.stopwatch.laps_s
+        return stages | {"decode": stages["cloud"] + stages["decode"], "total": total_s}
 
-    for _ in range(3):
+    for _ in range(3 + round(10 * settings.memory.seconds)):
         serve()
     end, cpu_before = time.perf_counter() + seconds, time.process_time()
     while time.perf_counter() < end or len(laps["total"]) < 10:

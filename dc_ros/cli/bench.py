@@ -2,19 +2,18 @@
 
 import time
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
+from msgspec.structs import replace
 from tqdm import tqdm
 
 from dc_ros.bench.stages import STAGES, Case, time_case
 from dc_ros.cli import options as shared
 from dc_ros.cli.tables import table
 from dc_ros.recordings.replay import Replay
-from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
 
 if TYPE_CHECKING:
@@ -99,7 +98,7 @@ def _node(replay: Replay, seconds: float) -> None:
 
     rows, recorded_hz = [], replay.cloud_rate_hz()
     for model in dict.fromkeys((replay.settings.model, "morphological")):
-        with Trial(replay, replace(replay.settings, model=model)) as trial:
+        with Trial(replay.recording, replay.remappings, replace(replay.settings, model=model)) as trial:
             trial.play(10 / recorded_hz, None, seconds=1.5)  # the first pairs wait, until the camera's period is known
             for hz in (10, 30):
                 outcome = trial.play(hz / recorded_hz, round(seconds * hz / replay.clouds) or 1)
@@ -110,14 +109,13 @@ def _node(replay: Replay, seconds: float) -> None:
 def _soak(replay: Replay, minutes: int) -> None:
     from dc_ros.ros.trial import Trial
 
-    pipeline = Pipeline(replay.settings, replay.topics["image"])
-    job = list(islice(replay.served(pipeline), 2))[-1].view.job
+    pipeline, job = replay.pipeline, list(islice(replay.results(), 2))[-1].job
     began = time.perf_counter()
     for _ in range(20):
         pipeline(job)
     hz = 3 * 20 / (time.perf_counter() - began)
     rows = []
-    with Trial(replay, replay.settings) as trial:
+    with Trial(replay.recording, replay.remappings, replay.settings) as trial:
         for minute in tqdm(range(minutes), unit="minute"):
             outcome = trial.play(hz / replay.cloud_rate_hz(), None, seconds=SOAK_ROUND_S)
             rows.append({"minute": str(minute + 1)} | _row(outcome))

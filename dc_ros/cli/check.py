@@ -31,7 +31,8 @@ def run(options: Namespace) -> int:
         for line in lines:
             print(f"{label}: {line}")
     arguments = {
-        **replay.topics,
+        **{name: topic for name, topic in replay.topics.items() if "/" not in name},
+        "remap": " ".join(f"{name}:={topic}" for name, topic in replay.topics.items() if "/" in name and topic),
         "namespace": replay.namespace.lstrip("/"),
         **{role: name for name, role in replay.transform_topics.items() if name != f"{replay.namespace}/{role}"},
         "params_file": options.params_file and options.params_file.resolve(),

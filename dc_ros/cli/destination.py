@@ -33,7 +33,12 @@ class Inputs:
 
     @classmethod
     def of(cls, options: Namespace, settings: Settings, *sources: str) -> "Inputs":
-        return cls(*sources, options.params_file, settings.model, settings.camera_calibration)
+        return cls(
+            *sources,
+            options.params_file,
+            settings.model,
+            *(camera.calibration for camera in settings.each_camera().values()),
+        )
 
     def claim(self, output: Path, force: bool, earlier: Callable[[Path], list[Path]]) -> "Destination":
         """`earlier` lists the files to replace, and raises if the command cannot have written them."""

@@ -15,7 +15,7 @@ from dc_ros.cli.destination import Inputs
 from dc_ros.cli.tables import table
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.completion.frame import Frame
-from dc_ros.evaluation import metrics
+from dc_ros.evaluation.scores import Scores, depth_of
 from dc_ros.evaluation.sources import open_scored
 from dc_ros.files import replacing, user_path
 from dc_ros.recordings import pngs
@@ -69,17 +69,18 @@ def run(options: Namespace) -> None:
         name: DepthCompleter(model, settings.device, settings.threads)
         for name, model in zip(names, models, strict=True)
     }
-    errors, seconds = defaultdict(list), defaultdict(list)
-    for frames in tqdm(scored.frames, total=scored.views, unit="frame", mininterval=1, leave=False):
+    errors: dict[tuple[str, int | None], Scores] = defaultdict(Scores)
+    seconds = defaultdict(list)
+    for frames in tqdm(scored.frames, total=scored.total, unit="frame", mininterval=1, leave=False):
         for name, completer in completers.items():
             for lines, frame in zip(options.lines, frames, strict=True):
                 if not frame.sparse.any():
                     continue
                 began = time.perf_counter()
-                depth = completer.complete(frame.rgb, frame.sparse, frame.K, frame.lidar_origin).depth
+                depth = depth_of(completer, frame)
                 seconds[name].append(time.perf_counter() - began)
-                if frame.scorable and frame.truth is not None:
-                    errors[name, lines].append(metrics.errors(depth, frame.truth))
+                if frame.scorable:
+                    errors[name, lines].add(depth, frame.truth)
                 several = len(models) * len(options.lines) > 1
                 _save(options, Path(f"{name}-{lines or 'all'}" * several, f"{frame.name}.png"), frame, depth)
     if not errors:
@@ -90,7 +91,7 @@ def run(options: Namespace) -> None:
             f"{options.source} has no frame with both returns and a truth; --predictions saves depth without scoring"
         )
     rows = [
-        {"model": name, "lines": lines, "measure": scored.measure, "frames": len(each), **metrics.mean_of(each)}
+        {"model": name, "lines": lines, "measure": scored.measure, "frames": len(each.rows), **each.mean}
         | {"parameters": completers[name].parameters, "time_ms": 1000 * float(np.median(seconds[name]))}
         for (name, lines), each in errors.items()
     ]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dc_ros.files import user_path
 from dc_ros.recordings.recording import open_recording
 from dc_ros.recordings.replay import Replay
-from dc_ros.recordings.topics import choose_sensors, choose_transforms, namespace_of
+from dc_ros.recordings.topics import choose_transforms, namespace_of, robot_topic
 from dc_ros.stream.parameter_files import Parameters, read_for_robot
 from dc_ros.stream.settings import Settings
 
@@ -26,6 +26,7 @@ def add_rig_options(parser: ArgumentParser, model: bool = True) -> None:
     for role in ("image", "camera-info", "points"):
         parser.add_argument(f"--{role}", metavar="TOPIC", help="needed only where several topics have its type")
     parser.add_argument("--params-file", type=user_path, metavar="FILE", help="the node's parameter file")
+    parser.add_argument("--camera", metavar="NAME", help="only this one of the parameter file's cameras")
     if model:
         parser.add_argument("--model", help="base, tiny, morphological or a weights file")
 
@@ -37,9 +38,11 @@ def settings_of(options: Namespace) -> Settings:
 
 def replay_of(source: str, options: Namespace) -> Replay:
     recording = open_recording(source)
-    sensors = choose_sensors(recording, vars(options))
-    namespace, settings = _robot(options, sensors["points"], namespace_of(choose_transforms(recording, sensors)))
-    return Replay(recording, settings, vars(options), namespace)
+    topic = robot_topic(recording, vars(options))
+    # Where no topic tells the robot, choosing the sensors will say so.
+    transforms = choose_transforms(recording, [topic]) if topic != "/" else {}
+    namespace, settings = _robot(options, topic, namespace_of(transforms))
+    return Replay(recording, settings, vars(options), namespace if transforms or namespace else None)
 
 
 def _robot(options: Namespace, topic: str, namespace: str) -> tuple[str, Settings]:
@@ -47,4 +50,5 @@ def _robot(options: Namespace, topic: str, namespace: str) -> tuple[str, Setting
     if options.params_file:
         namespace, (values, own) = read_for_robot(options.params_file, topic, namespace)
     model = getattr(options, "model", None)
-    return namespace, Settings().updated(values | ({"model": model} if model else {}), own)
+    settings = Settings().updated(values | ({"model": model} if model else {}), own)
+    return namespace, settings.with_only(options.camera) if options.camera else settings

@@ -16,7 +16,7 @@ from dc_ros.recordings import earlier
 from dc_ros.recordings.replay import Replay
 from dc_ros.recordings.sinks import CODECS, BagSink, FileSink, VideoSink
 from dc_ros.stream.outputs import OUTPUTS
-from dc_ros.stream.pipeline import Pipeline, Result
+from dc_ros.stream.pipeline import Result
 
 EARLIER: dict[str, Callable[[Path], list[Path]]] = {
     "bag": earlier.completed_bag,
@@ -49,18 +49,19 @@ def run(options: Namespace) -> None:
     if kind == "video" and options.output.suffix not in CODECS:
         raise ValueError(f"a video must end in .mp4 or .avi, which {options.output} does not")
     replay = shared.replay_of(options.source, options)
+    if len(replay.settings.cameras) > 1 and kind not in ("bag", "mcap"):
+        raise ValueError(f"{kind} output is of one camera; choose with --camera: {', '.join(replay.settings.cameras)}")
     inputs = Inputs.of(options, replay.settings, options.source)
     destination = inputs.claim(options.output, options.force, EARLIER[kind])
-    pipeline = Pipeline(replay.settings, replay.topics["image"])
-    results = replay.served(pipeline)
+    results = replay.results()
     first = next(results)  # nothing is created for a recording that gives no frame
     began = time.monotonic()
-    counted = _with_progress(first, results, replay.clouds)
-    frames = destination.fill(partial(_open_sink, kind, options, replay), counted, f"of {replay.clouds} frames")
+    counted = _with_progress(first, results, replay.frames)
+    frames = destination.fill(partial(_open_sink, kind, options, replay), counted, f"of {replay.frames} frames")
     for line in replay.drops() + replay.notes():
         logging.warning(line)
     print(
-        f"wrote {frames} of {replay.clouds} frames to {options.output}, "
+        f"wrote {frames} of {replay.frames} frames to {options.output}, "
         f"at {frames / (time.monotonic() - began):.1f} a second"
     )
 
@@ -72,7 +73,7 @@ def _with_progress(first: Result, rest: Iterator[Result], total: int) -> Iterato
 
 def _open_sink(kind: str, options: Namespace, replay: Replay, path: Path) -> Writer[Result]:
     if kind == "video":
-        return VideoSink(path, options.output.suffix, replay.cloud_rate_hz())
+        return VideoSink(path, options.output.suffix, replay.frame_rate_hz())
     if kind in ("png", "ply"):
         return FileSink(path, kind)
     return BagSink(path, options.topics, replay.recording.records(replay.transform_topics), mcap=kind == "mcap")

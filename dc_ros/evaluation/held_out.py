@@ -15,11 +15,10 @@ from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import apply, invert
 from dc_ros.geometry.rings import find_rings
 from dc_ros.geometry.visibility import without_hidden
-from dc_ros.msgs.messages import stamp_ns
 from dc_ros.recordings import pngs
 from dc_ros.recordings.kitti_raw import read_sweep
 from dc_ros.recordings.replay import Replay
-from dc_ros.stream.pipeline import Pipeline, Projected
+from dc_ros.stream.pipeline import Projected
 
 STAND_IN_RINGS = 16
 NEAR_M, NEAR_S = 4.0, 0.45  # how far away a sweep still counts as a neighbour
@@ -112,23 +111,22 @@ def _sweep(
     )
 
 
-def sweep_of(view: Projected, drive: str = "") -> Sweep:
-    job = view.job
-    raw, labels, stamp = job.sweep.points, job.sweep.rings, stamp_ns(job.image)
-    sweep = _sweep(str(stamp), drive, view.rgb, view.K, raw, view.points, labels, view.camera_from_lidar[:3, 3])
-    sweep.stamp_s, sweep.seen = stamp / 1e9, view.camera.rectify.seen
+def sweep_of(projected: Projected, drive: str = "") -> Sweep:
+    job, origin = projected.job, projected.camera_from_lidar[:3, 3]
+    name, drive = job.camera.name + "_" * bool(job.camera.name) + str(job.image.stamp_ns), drive + job.camera.name
+    sweep = _sweep(name, drive, projected.rgb, projected.K, job.sweep.points, projected.points, job.sweep.rings, origin)
+    sweep.stamp_s, sweep.seen = job.image.stamp_ns / 1e9, projected.camera.rectify.seen
     if job.motion.odom_from_lidar is not None:
-        sweep.odom_from_camera = job.motion.odom_from_lidar @ invert(view.camera_from_lidar)
+        sweep.odom_from_camera = job.motion.odom_from_lidar @ invert(projected.camera_from_sweeps[0])
     return sweep
 
 
 def recorded_sweeps(replay: Replay, drive: str = "", most: int | None = None) -> Iterator[Sweep]:
     """With `most`, runs of ten spread over the recording, so that sweeps keep their neighbours."""
-    pipeline = Pipeline(replay.settings, replay.topics["image"])
-    every = -(-replay.clouds // most) if most else 1
-    for index, view in enumerate(replay.served(pipeline.project)):
+    every = -(-replay.frames // most) if most else 1
+    for index, projected in enumerate(replay.projections()):
         if index // 10 % every == 0:
-            yield sweep_of(view, drive)
+            yield sweep_of(projected, drive)
 
 
 def object_folder(path: Path) -> Path | None:

@@ -13,8 +13,8 @@ from dc_ros.recordings.replay import Replay
 
 class Scored(NamedTuple):
     measure: str
-    views: int
-    frames: Iterator[list[Frame]]  # each view, at each number of lines
+    total: int
+    frames: Iterator[list[Frame]]  # each frame, at each number of lines
 
 
 def open_scored(
@@ -24,8 +24,8 @@ def open_scored(
     if dataset := open_dataset(path, split, points):
         if any(lines) and not dataset.is_kitti:
             raise ValueError("this data has scattered points and no lines; use --samples")
-        views = (dataset.frame(index) for index in range(len(dataset.readers)))
-        thinned = ([kitti_depth.with_lines(view, n) if n else view for n in lines] for view in views)
+        frames = (dataset.frame(index) for index in range(len(dataset.readers)))
+        thinned = ([kitti_depth.with_lines(frame, n) if n else frame for n in lines] for frame in frames)
         return Scored("ground truth", len(dataset.readers), thinned)
     count, found = open_sweeps(source, replay_of)
     return Scored("held-out rings", count, ([sweep.with_lines(n) for n in lines] for sweep in found))
@@ -37,4 +37,4 @@ def open_sweeps(
     if folder := sweeps.object_folder(user_path(source)):
         return len(list(folder.glob("velodyne/*.bin"))), sweeps.object_sweeps(folder, most)
     replay = replay_of(source)
-    return replay.clouds, sweeps.recorded_sweeps(replay, source, most)
+    return replay.frames, sweeps.recorded_sweeps(replay, source, most)

@@ -14,8 +14,8 @@ from tqdm import tqdm
 
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.completion.frame import Frame
-from dc_ros.evaluation import metrics
 from dc_ros.evaluation.held_out import Sweep
+from dc_ros.evaluation.scores import Scores
 from dc_ros.learning.learner import Learner
 from dc_ros.learning.pool import batches
 from dc_ros.learning.recipe import Recipe
@@ -102,19 +102,17 @@ def held_back(start: nn.Module, tuned: nn.Module) -> nn.Module:
 
 
 def validate(model: nn.Module, sweeps: list[Sweep], device: str) -> dict[str, float]:
-    completer, rows = DepthCompleter(model, device), []
-    for index, sweep in enumerate(sweeps):
-        around = [other for other in sweeps[max(index - 2, 0) : index + 3] if sweep.is_near(other)]
-        # With neighbours for truth, the whole sweep can be shown, as it is to the node.
-        for shown in [sweep.ring >= 0] if around else [sweep.ring % 2 == phase for phase in (0, 1)]:
-            frame = sweep.held_out(shown, around)
-            if frame.scorable:
-                assert frame.truth is not None
-                depth = completer.complete(frame.rgb, frame.sparse, frame.K, frame.lidar_origin).depth
-                rows.append(metrics.errors(depth, frame.truth))
-    if not rows:
+    def frames() -> Iterator[Frame]:
+        for index, sweep in enumerate(sweeps):
+            around = [other for other in sweeps[max(index - 2, 0) : index + 3] if sweep.is_near(other)]
+            # With neighbours for truth, the whole sweep can be shown, as it is to the node.
+            for shown in [sweep.ring >= 0] if around else [sweep.ring % 2 == phase for phase in (0, 1)]:
+                yield sweep.held_out(shown, around)
+
+    scores = Scores.of(DepthCompleter(model, device), frames())
+    if not scores.rows:
         raise ValueError("too few returns land in the images to hold any out; run dc-ros check")
-    return metrics.mean_of(rows)
+    return scores.mean
 
 
 def is_better(after: dict[str, float], before: dict[str, float]) -> bool:

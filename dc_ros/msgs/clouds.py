@@ -1,16 +1,43 @@
-"""PointCloud2 messages as sweeps."""
+"""LiDAR messages as sweeps."""
 
 from typing import Any
 
 import numpy as np
 
+from dc_ros.geometry.motion import BLIND_M
 from dc_ros.limits import MAX_POINTS
+from dc_ros.msgs import livox
 from dc_ros.msgs.messages import POINT_TYPES, frame_name, stamp_ns
 from dc_ros.msgs.sweep import Sweep, Timing, returns_of
 
 TIME_FIELDS = ("time", "t", "timestamp", "time_stamp", "offset_time", "time_offset", "timestamps", "stamps")
 LONGEST_SWEEP_S, USUAL_SWEEP_S = 1.0, 0.1
 UNITS_S = (1, 1e-3, 1e-6, 1e-9)
+
+
+def decode_sweep(message: Any) -> Sweep:
+    """Of a PointCloud2, a LaserScan, or the bytes of a Livox CustomMsg."""
+    if isinstance(message, bytes):
+        return decode_cloud(livox.as_cloud(message))
+    return decode_scan(message) if hasattr(message, "ranges") else decode_cloud(message)
+
+
+@np.errstate(all="ignore")
+def decode_scan(message: Any) -> Sweep:
+    if len(message.ranges) > MAX_POINTS:
+        raise ValueError(f"the scan has {len(message.ranges)} ranges, past the limit of {MAX_POINTS}")
+    ranges = np.asarray(message.ranges, np.float32)
+    angles = message.angle_min + message.angle_increment * np.arange(len(ranges))
+    # Drivers write a miss as infinity, zero, or the greatest range.
+    kept = np.flatnonzero(
+        (ranges >= max(message.range_min, BLIND_M)) & (ranges < message.range_max) & np.isfinite(angles)
+    )
+    points = (ranges * [np.cos(angles), np.sin(angles), 0 * angles]).T[kept].astype(np.float32, "C")
+    timed = 0 < abs(message.time_increment) * len(ranges) <= LONGEST_SWEEP_S
+    times, timing = (
+        ((kept * message.time_increment).astype(np.float32), Timing.MEASURED) if timed else (None, Timing.MISSING)
+    )
+    return Sweep(stamp_ns(message), frame_name(message.header.frame_id), points, times, timing, planar=True)
 
 
 def decode_cloud(message: Any) -> Sweep:
@@ -21,7 +48,9 @@ def decode_cloud(message: Any) -> Sweep:
     )
     stamp = stamp_ns(message)
     times, timing = (None, Timing.MISSING) if times is None else point_times(times, stamp)
-    return Sweep(stamp, frame_name(message.header.frame_id), points, times, timing, rings, origin)
+    heights = points[:: len(points) // 500 + 1, 2]
+    planar = len(heights) >= 20 and bool(np.abs(heights).max() < 1e-4)  # a scan that was turned into a cloud
+    return Sweep(stamp, frame_name(message.header.frame_id), points, times, timing, rings, origin, planar)
 
 
 def field(message: Any, *names: str) -> np.ndarray | None:

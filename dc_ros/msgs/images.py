@@ -2,13 +2,16 @@
 
 import io
 from collections import deque
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 import PIL.Image
 
 from dc_ros.limits import check_image_size
+from dc_ros.msgs.messages import frame_name, stamp_ns
 
 # OpenCV names a Bayer pattern by its second row, so the letters differ from ROS's.
 _BAYER = {
@@ -59,6 +62,20 @@ class Gain:
         allowed = max(self.CLIPPED * sample.size, sample.shape[2])
         self._bits.append(next((bits for bits in (10, 12, 14) if np.count_nonzero(sample >= 1 << bits) <= allowed), 16))
         return cv2.convertScaleAbs(np.ascontiguousarray(pixels), alpha=255 / ((1 << max(self._bits)) - 1))
+
+
+class Image(NamedTuple):
+    """Its pixels are decoded only if it is served: a camera may well be three times as fast as the LiDAR."""
+
+    stamp_ns: int
+    frame: str
+    nbytes: int
+    decode: Callable[[], np.ndarray]  # to 8-bit RGB
+
+    @staticmethod
+    def of(message: Any, gain: Gain | None = None, offset_ns: int = 0) -> "Image":
+        frame, decode = frame_name(message.header.frame_id), partial(decode_image, message, gain)
+        return Image(stamp_ns(message) + offset_ns, frame, len(message.data), decode)
 
 
 def decode_image(message: Any, gain: Gain | None = None) -> np.ndarray:

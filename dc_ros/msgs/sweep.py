@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 
 import numpy as np
 
@@ -21,13 +22,10 @@ class Timing(Enum):
     OWN_CLOCK = "point times are on another clock than the header, whose stamp is assumed to be the first point's"
     FRACTION = "point times run from 0 to 1, and are assumed to span one sweep from the stamp"
     AZIMUTH = "the cloud has no usable point times, so they are assumed from azimuth and order"
+    PARTS = "the cloud comes in parts without point times, so each part is assumed to be taken at its stamp"
     MISSING = "the cloud has no point times, so all of it is assumed to be taken at its stamp"
     UNUSABLE = "the cloud's time field spans no sweep in any unit, so all of it is assumed to be taken at its stamp"
     DESKEWED = "the cloud is already deskewed or was taken in an instant, so point times are not used"
-
-    @property
-    def assumed(self) -> bool:
-        return self not in (Timing.MEASURED, Timing.KITTI, Timing.DESKEWED)
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,17 @@ class Sweep:
     timing: Timing = Timing.MISSING
     rings: np.ndarray | None = None  # [n]: the driver's own numbers
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))  # in the frame: the LiDAR, where the cloud shows it
+    planar: bool = False  # a 2D LiDAR's
+
+    def seconds_after(self, stamp_ns: int) -> np.ndarray:
+        """Of each point, or one number where they have no times."""
+        return np.asarray((self.stamp_ns - stamp_ns) / 1e9 + (0 if self.times_s is None else self.times_s), np.float32)
 
     @property
     def nbytes(self) -> int:
         return self.points.nbytes
 
-    @property
+    @cached_property
     def middle_ns(self) -> int:
         if self.times_s is None or not len(self.times_s):
             return self.stamp_ns

@@ -18,9 +18,9 @@ from rosbags.rosbag2 import CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
 from dc_ros.files import Room, plain_link
-from dc_ros.msgs import messages
+from dc_ros.msgs import livox, messages
 from dc_ros.msgs.messages import Message
-from dc_ros.recordings.recording import Record, Topic
+from dc_ros.msgs.records import Record, Topic
 
 SQLITE_LONGEST_PATH = 500  # bytes
 
@@ -33,15 +33,17 @@ class Bag:
             for connection in reader.connections:
                 counts[_absolute(connection.topic)] += connection.msgcount
             self.topics = {
-                _absolute(c.topic): Topic(messages.ros2_type(c.msgtype), counts[_absolute(c.topic)])
-                for c in reader.connections
+                _absolute(c.topic): Topic(_kind(c.msgtype), counts[_absolute(c.topic)]) for c in reader.connections
             }
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         with _reader(self._path) as reader:
             connections = [connection for connection in reader.connections if _absolute(connection.topic) in topics]
             for connection, time_ns, data in reader.messages(connections) if connections else ():
-                message = messages.plain(reader.deserialize(data, connection.msgtype))
+                if connection.msgtype in livox.KINDS:
+                    message = livox.as_cloud(data, ros1=not reader.is2)
+                else:
+                    message = messages.plain(reader.deserialize(data, connection.msgtype))
                 yield Record(_absolute(connection.topic), time_ns, message)
 
 
@@ -105,6 +107,11 @@ def _parts(folder: Path) -> list[Path]:
 def _check_length(file: Path) -> None:
     if file.suffix == ".db3" and len(os.fsencode(file.resolve())) > SQLITE_LONGEST_PATH:
         raise ValueError(f"SQLite opens no path of over {SQLITE_LONGEST_PATH} bytes, such as {file}; MCAP has no limit")
+
+
+def _kind(stored: str) -> str:
+    """Livox's own type is read as a PointCloud2."""
+    return messages.CLOUD if stored in livox.KINDS else messages.ros2_type(stored)
 
 
 def _absolute(topic: str) -> str:

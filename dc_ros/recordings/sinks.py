@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from dc_ros.files import Room, plain_link, replacing
-from dc_ros.msgs.messages import stamp_ns
+from dc_ros.msgs.records import Record
 from dc_ros.recordings import pngs
-from dc_ros.recordings.recording import Record
 from dc_ros.stream import outputs, pictures, thinning
+from dc_ros.stream.inputs import input_name
 from dc_ros.stream.pipeline import Result
 from dc_ros.stream.settings import NODE_NAME
 
@@ -30,19 +30,23 @@ class BagSink:
         self._bag, self._names = BagWriter(path, mcap), names
         self._last: tuple[int, int] | None = None  # the last frame's time in this bag, and in the recording
         self._jump_ns = 0
+        self._cameras: set[str] = set()
 
     def write(self, result: Result) -> None:
-        job = result.view.job
+        job = result.job
         recorded_ns = round(job.arrival_s * SECOND)
-        time_ns = self._time_of(stamp_ns(job.image), recorded_ns)
+        time_ns = self._time_of(job.image.stamp_ns, recorded_ns)
         earliest_ns = self._last[0] if self._last else max(time_ns - 10 * SECOND, 0)
         records = [
             record._replace(time_ns=max(record.time_ns + time_ns - recorded_ns, earliest_ns))
             for record in self._transforms_until(recorded_ns)
         ]
-        if not self._last and (frames := outputs.invented_frames(result)):
+        if job.camera.name not in self._cameras and (frames := outputs.invented_frames(result)):
             records.append(Record("/tf_static", time_ns, frames))
-        records += [Record(f"/{NODE_NAME}/{name}", time_ns, outputs.OUTPUTS[name].make(result)) for name in self._names]
+        self._cameras.add(job.camera.name)
+        for name in self._names:
+            topic = f"/{NODE_NAME}/{input_name(job.camera.name, name)}"
+            records.append(Record(topic, time_ns, outputs.OUTPUTS[name].make(result)))
         self._bag.write(*records)
         self._last = time_ns, recorded_ns
 
@@ -86,7 +90,7 @@ class FileSink:
             pngs.write_depth(path, result.depth)
         else:
             _write_ply(path, outputs.points(result, thinning.all_pixels(result.depth), "xyzrgb"))
-        line = str(np.datetime64(stamp_ns(result.view.job.image), "ns")).replace("T", " ").encode() + b"\n"
+        line = str(np.datetime64(result.job.image.stamp_ns, "ns")).replace("T", " ").encode() + b"\n"
         try:
             if self._stamps.write(line) < len(line):
                 raise OSError(f"no space left for {self._stamps.name}")
@@ -124,13 +128,13 @@ class VideoSink:
         self._room.require(2**18 + 3 * result.depth.size)  # FFmpeg's buffer, and a frame that hardly compresses
         if self._video is None:  # the first frame fixes the size and the colours
             height, width = result.depth.shape
-            self._size, self._span = (width + width % 2, 2 * height), pictures.depth_span(result.view.sparse)
+            self._size, self._span = (width + width % 2, 2 * height), pictures.depth_span(result.projected.sparse)
             codec = cv2.VideoWriter.fourcc(*CODECS[self._link.suffix])
             self._path.touch()
             self._video = cv2.VideoWriter(str(self._link), codec, self._rate_hz, self._size)
             if not self._video.isOpened():
                 raise ValueError(f"this OpenCV cannot write {self._path}; try .avi")
-        picture = np.vstack([result.view.rgb, pictures.colourise(result.depth, self._span)])
+        picture = np.vstack([result.projected.rgb, pictures.colourise(result.depth, self._span)])
         self._video.write(cv2.cvtColor(cv2.resize(picture, self._size), cv2.COLOR_RGB2BGR))
         self._count += 1
 

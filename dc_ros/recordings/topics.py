@@ -1,41 +1,90 @@
 """Which of a recording's topics belong to the robot that was asked for."""
 
+import logging
 from collections.abc import Mapping
 from os.path import commonpath
 from pathlib import PurePosixPath
 
 from dc_ros.msgs import messages
-from dc_ros.recordings.recording import Recording
+from dc_ros.msgs.records import Recording
+from dc_ros.stream.inputs import input_name
+from dc_ros.stream.settings import Settings
 
 KITTI_CAMERA = "/kitti/camera_color_left/"
-KINDS = {"image": (messages.IMAGE, messages.COMPRESSED), "points": (messages.CLOUD,), "camera_info": (messages.INFO,)}
+KINDS = {
+    "image": (messages.IMAGE, messages.COMPRESSED),
+    "points": (messages.CLOUD, messages.SCAN),
+    "camera_info": (messages.INFO,),
+}
 Given = Mapping[str, str | None]
 
 
-def choose_sensors(recording: Recording, given: Given) -> dict[str, str]:
-    """The image's and the cloud's topic, found by type unless `given`."""
+def choose_topics(recording: Recording, settings: Settings, given: Given, namespace: str) -> dict[str, str]:
+    """The topic of each of the node's inputs, found by type unless `given`. It is '' where a named sensor has none."""
     anchor = "/" + (given.get("image") or given.get("points") or "").lstrip("/")
-    kitti = [name for name in _of_role(recording, "image") if name.startswith(KITTI_CAMERA)]
-    image = _choose(recording, "image", given, kitti or _closest(_of_role(recording, "image"), anchor))
-    points = _choose(recording, "points", given, _closest(_of_role(recording, "points"), image))
-    return {"image": image, "points": points}
+    topics = _of_named(recording, settings.cameras, "image", namespace)
+    if not topics:
+        kitti = [name for name in _of_role(recording, "image") if name.startswith(KITTI_CAMERA)]
+        topics["image"] = _choose(recording, "image", given, kitti or _closest(_of_role(recording, "image"), anchor))
+    for camera, own in settings.each_camera().items():
+        image, needed = topics[input_name(camera, "image")], not own.calibration
+        info = _choose_info(recording, {} if camera else given, image) if image and needed else ""
+        topics[input_name(camera, "camera_info")] = info
+    clouds = _solid_first(recording, _of_role(recording, "points"))
+    preferred = _closest(clouds, next(filter(None, topics.values()))) or clouds
+    lidars = _of_named(recording, settings.lidars, "points", namespace)
+    return topics | (lidars or {"points": _choose(recording, "points", given, preferred)})
 
 
-def choose_info(recording: Recording, given: Given, image: str) -> str:
+def robot_topic(recording: Recording, given: Given) -> str:
+    """One that tells which robot is meant, before its parameters are known. It is '/' if none does."""
+    clouds = _solid_first(recording, _of_role(recording, "points"))
+    chosen = given.get("points") or given.get("image") or (commonpath(clouds) + "/" if clouds else "")
+    return "/" + chosen.lstrip("/")
+
+
+def _of_named(recording: Recording, sensors: tuple[str, ...], role: str, namespace: str) -> dict[str, str]:
+    topics = {}
+    for sensor in sensors:
+        found = [
+            name
+            for name in _of_role(recording, role)
+            if f"/{sensor}/" in f"{name}/" and recording.topics[name].messages
+        ]
+        found = _solid_first(recording, [name for name in found if name.startswith(f"{namespace}/{sensor}/")] or found)
+        if f"{namespace}/{sensor}/{role}" in found:  # the one that the node would read
+            found = [f"{namespace}/{sensor}/{role}"]
+        if len(found) > 1:
+            raise ValueError(f"several topics could be the {role} of '{sensor}': {', '.join(found)}")
+        topics[input_name(sensor, role)] = "".join(found)
+    if missing := [f"/{name.partition('/')[0]}/" for name, topic in topics.items() if not topic]:
+        text = f"the recording has no {role} topic under {' or '.join(missing)}"
+        if len(missing) == len(sensors):
+            raise ValueError(f"{text}. Its topics: {', '.join(recording.topics) or 'none'}")
+        logging.warning(text)
+    return topics
+
+
+def _solid_first(recording: Recording, names: list[str]) -> list[str]:
+    """A LaserScan is chosen only where there is nothing else."""
+    return [name for name in names if recording.topics[name].kind != messages.SCAN] or names
+
+
+def _choose_info(recording: Recording, given: Given, image: str) -> str:
     infos = _of_role(recording, "camera_info")
     sibling = str(PurePosixPath(image.removesuffix("/compressed")).parent / "camera_info")
     return _choose(recording, "camera_info", given, [sibling] if sibling in infos else _closest(infos, image))
 
 
-def choose_transforms(recording: Recording, sensors: Mapping[str, str]) -> dict[str, str]:
+def choose_transforms(recording: Recording, sensors: list[str]) -> dict[str, str]:
     """The role of each TF topic to read. Two robots use the same frame names, so their TF is never merged."""
     names = [name for name, topic in recording.topics.items() if topic.kind == messages.TF and topic.messages]
     robots = {_namespace(name) for name in names if name.endswith(("/tf", "/tf_static"))}
     if not robots:
         return {name: "tf_static" if name.endswith("tf_static") else "tf" for name in names}
-    owners = {max((n for n in robots if topic.startswith(f"{n}/")), key=len, default="") for topic in sensors.values()}
+    owners = {max((n for n in robots if topic.startswith(f"{n}/")), key=len, default="") for topic in sensors}
     if len(owners - {""}) > 1:
-        raise ValueError(f"{sensors['image']} and {sensors['points']} are on different robots, each with its own TF")
+        raise ValueError(f"{' and '.join(sensors)} are on different robots, each with its own TF")
     owner = max(owners)
     if owner not in robots:
         if len(robots) > 1:

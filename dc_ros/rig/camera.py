@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.fault import FaultError
+from dc_ros.fault import Cause, FaultError
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.lens import Lens, Rectifier
 from dc_ros.geometry.projection import cropped_intrinsics, resized_intrinsics
-from dc_ros.stream.settings import Settings
+from dc_ros.rig.sensors import CameraSettings
 
 _RECTIFIED = re.compile("rect|undist|dewarp")
 # A name may deny it, or hold the letters by chance, as /direction_cam does.
@@ -24,14 +24,14 @@ class Camera(NamedTuple):
 
 
 def read_camera(
-    info: Calibration, size: tuple[int, int], topic: str, settings: Settings, kitti: bool = False
+    info: Calibration, size: tuple[int, int], topic: str, settings: CameraSettings, kitti: bool = False
 ) -> Camera:
     """`size` is the image's width and height. `kitti` says that `info` came from KITTI's files."""
     K, R, P = np.reshape(info.K, (3, 3)), np.reshape(info.R, (3, 3)), np.reshape(info.P, (3, 4))
     has_K, has_P = _is_pinhole(K), _is_pinhole(P[:, :3])
     if not (has_K or has_P) or not np.isfinite([*info.D, *info.K, *info.R, *info.P]).all():
         raise FaultError(
-            "uncalibrated",
+            Cause.UNCALIBRATED,
             "the camera is uncalibrated: its CameraInfo has no usable K or P. Calibrate it, or set camera.calibration",
         )
     sensor_is_kitti = _is_kitti(info, size)
@@ -41,11 +41,11 @@ def read_camera(
     rectified, reason = _is_rectified(topic, settings, kitti, has_K)
 
     P = P if has_P else np.c_[K, np.zeros(3)]
-    baseline = "tf" if kitti and settings.camera_baseline == "auto" else settings.camera_baseline
+    baseline = "tf" if kitti and settings.baseline == "auto" else settings.baseline
     shift = np.linalg.solve(P[:, :3], P[:, 3])
     if baseline == "auto" and np.abs(shift).max() > 1e-4:
         raise FaultError(
-            "baseline",
+            Cause.BASELINE,
             f"CameraInfo's P holds a baseline of {np.linalg.norm(shift):.3f} m, and TF may or may not hold it too. "
             "Set camera.baseline to tf if the image's frame is this camera's own, "
             "or to projection if it is that of the pair's first camera",
@@ -58,8 +58,8 @@ def read_camera(
     try:
         lens = Lens(pinhole) if rectified else Lens.described(_as_delivered(K, info), info.model, info.D)
     except ValueError as error:
-        raise FaultError("lens", f"{error}. Correct the CameraInfo, or use the rectified image") from error
-    rectify = Rectifier(lens, size, pinhole, rotation, settings.camera_scale)
+        raise FaultError(Cause.LENS, f"{error}. Correct the CameraInfo, or use the rectified image") from error
+    rectify = Rectifier(lens, size, pinhole, rotation, settings.scale)
     reading = "rectified" if rectified else f"raw, {lens.model}" if lens.distorts else "raw, with no distortion"
     description = f"{size[0]}x{size[1]} read as {reading} ({reason}); focal length {pinhole[0, 0]:.1f} px"
     if baseline != "auto":
@@ -88,18 +88,18 @@ def _check_size(info: Calibration, size: tuple[int, int]) -> None:
     expected = width // info.binning[0], height // info.binning[1]
     if (width or height) and expected != size:
         raise FaultError(
-            "camera_size",
+            Cause.CAMERA_SIZE,
             f"the image is {size[0]}x{size[1]}, but CameraInfo describes {expected[0]}x{expected[1]}. "
             "A crop and a resize look alike, so give the CameraInfo or its YAML file binning_x and binning_y, "
             "or a roi, or calibrate at this size",
         )
 
 
-def _is_rectified(topic: str, settings: Settings, kitti: bool, has_K: bool) -> tuple[bool, str]:
+def _is_rectified(topic: str, settings: CameraSettings, kitti: bool, has_K: bool) -> tuple[bool, str]:
     if not has_K:
         return True, "CameraInfo has P alone"
-    if settings.camera_image != "auto":
-        return settings.camera_image == "rectified", "camera.image says so"
+    if settings.image != "auto":
+        return settings.image == "rectified", "camera.image says so"
     if kitti:
         return True, "the calibration is KITTI's"
     named = any(_RECTIFIED.search(word) and not _NOT_RECTIFIED.search(word) for word in _words(topic))

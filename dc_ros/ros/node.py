@@ -1,59 +1,60 @@
-"""The node. The executor only files messages away; one worker serves the newest pair."""
+"""The node. The executor only files messages away; one worker serves each camera's newest frame."""
 
 import gc
-import math
 import threading
 import time
 import traceback
 from functools import partial
 from typing import Any
 
-from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
-from dc_ros.fault import FaultError
+from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs import messages
 from dc_ros.ros import parameters
 from dc_ros.ros.convert import ros_type, to_ros
+from dc_ros.ros.diagnostics import Diagnostics
 from dc_ros.ros.subscriptions import LATCHED, MatchedSubscription
-from dc_ros.stream.health import OK, Health, Served
-from dc_ros.stream.intake import Intake, Job
+from dc_ros.stream.engine import Engine
+from dc_ros.stream.health import Health
+from dc_ros.stream.inputs import input_name
+from dc_ros.stream.intake import Work
+from dc_ros.stream.job import Job
 from dc_ros.stream.outputs import OUTPUTS, invented_frames
-from dc_ros.stream.pipeline import Pipeline
+from dc_ros.stream.pipeline import Result
 from dc_ros.stream.settings import NODE_NAME, Settings
 from dc_ros.stream.warm_up import warm_up
 
-POLL_S, MATCH_S, REPORT_S, REPEAT_LOG_S = 0.005, 0.2, 1.0, 10.0
+POLL_S, MATCH_S, REPORT_S = 0.005, 0.2, 1.0
+BUSY = FaultError(Cause.BUSY, "frames come faster than they are served. Use model tiny, or a smaller camera.scale")
 
 
 class CompletionNode(Node):
     def __init__(self) -> None:
         super().__init__(NODE_NAME)
         settings = parameters.declare(self, self._on_settings)
-        topics = {role: self.resolve_topic_name(role) for role in ("image", "points", "camera_info")}
-        topics |= {role: self.resolve_topic_name(f"/{role}") for role in ("tf", "tf_static")}
-        if settings.image_transport == "compressed":
-            remapped = self.resolve_topic_name("image/compressed")
-            own = remapped != self.resolve_topic_name("image/compressed", only_expand=True)
-            topics["image"] = remapped if own else topics["image"].removesuffix("/compressed") + "/compressed"
-        self._pipeline = Pipeline(settings, topics["image"])
-        self._health = Health(topics, time.monotonic(), settings)
-        self._intake = Intake(settings, self._health)
-        self._lock = threading.Condition()  # guards the intake and the health
-        self._logged: dict[str, float] = {}
-        self._described = ""
+        topics = self._input_topics(settings)
+        self._engine = Engine(settings, topics)
+        self._intake = self._engine.intake
+        self._lock = threading.Condition()  # guards the intake, with each sensor's health
+        self._diagnostics = Diagnostics(self, str(self._engine.pipeline.completer.device))
+        self._described: dict[str, str] = {}
+        self._own_frames: dict[str, list[Any]] = {}
+        self._tf_static: Any = None
 
         self._outputs = {
-            name: self.create_publisher(ros_type(output.kind), f"~/{name}", 5) for name, output in OUTPUTS.items()
+            camera: {
+                name: self.create_publisher(ros_type(output.kind), f"~/{input_name(camera, name)}", 5)
+                for name, output in OUTPUTS.items()
+            }
+            for camera in self._intake.cameras
         }
-        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 5)
-        self._own_frame: Any = None
-        inputs = [(role, kind, topics[role], 10) for role, kind in self._health.kinds.items()]
-        inputs += [(role, messages.TF, topics[role], 100) for role in ("tf", "tf_static")]
+        inputs = [(name, each.kinds, 10) for name, each in self._intake.inputs.items()]
+        inputs += [(name, (messages.TF,), 100) for name in ("tf", "tf_static")]
         self._inputs = {
-            role: MatchedSubscription(self, kind, topic, partial(self._on_message, role), depth)
-            for role, kind, topic, depth in inputs
+            name: MatchedSubscription(self, kinds, topics[name], partial(self._on_message, name), depth)
+            for name, kinds, depth in inputs
         }
         # A bag may replay /tf_static unlatched while the robot's own is latched, so both are heard.
         self.create_subscription(ros_type(messages.TF), "/tf_static", partial(self._on_message, "tf_static"), LATCHED)
@@ -61,8 +62,9 @@ class CompletionNode(Node):
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(MATCH_S, self._match_publishers, clock=steady)
         self.create_timer(REPORT_S, self._report, clock=steady)
+        self._became_ready = self.create_guard_condition(self._match_publishers)
 
-        self.ready, self._stopping = False, False
+        self.ready, self._stopping, self._started_s = False, False, 0.0
         self._worker = threading.Thread(target=self._work, name="completion", daemon=True)
         self._worker.start()
 
@@ -77,12 +79,22 @@ class CompletionNode(Node):
         if self.ready:
             self._worker.join()
 
-    def _on_settings(self, settings: Settings) -> None:
-        self._pipeline.settings = settings
+    def _input_topics(self, settings: Settings) -> dict[str, str]:
+        names = [input_name(camera, role) for camera in settings.each_camera() for role in ("image", "camera_info")]
+        names += [input_name(lidar, "points") for lidar in settings.each_lidar()]
+        topics = {name: self.resolve_topic_name(name) for name in names}
+        for name in (name for name in names if name.endswith("image") and settings.image_transport == "compressed"):
+            remapped = self.resolve_topic_name(f"{name}/compressed")
+            own = remapped != self.resolve_topic_name(f"{name}/compressed", only_expand=True)
+            topics[name] = remapped if own else topics[name].removesuffix("/compressed") + "/compressed"
+        return topics | {name: self.resolve_topic_name(f"/{name}") for name in ("tf", "tf_static")}
 
-    def _on_message(self, role: str, message: Any) -> None:
+    def _on_settings(self, settings: Settings) -> None:
+        self._engine.pipeline.settings = settings
+
+    def _on_message(self, name: str, message: Any) -> None:
         with self._lock:
-            self._intake.add(role, message, time.monotonic())
+            self._intake.add(name, message, time.monotonic())
             if self._intake.waiting:
                 self._lock.notify()
 
@@ -92,99 +104,75 @@ class CompletionNode(Node):
                 subscription.follow()
 
     def _work(self) -> None:
-        warm_up(self._pipeline)
-        completer = self._pipeline.completer
-        self.get_logger().info(
-            f"ready: model {self._pipeline.settings.model} on {completer.device} in {completer.precision}"
-        )
-        gc.freeze()  # a full collection would walk all of torch and numba, and stall a frame
-        self._health.started_s, self.ready = time.monotonic(), True
-        while job := self._newest_job():
+        pipeline = self._engine.pipeline
+        warm_up(pipeline)
+        completer = pipeline.completer
+        self.get_logger().info(f"ready: model {pipeline.settings.model} on {completer.device} in {completer.precision}")
+        gc.freeze()  # a full collection would walk all of numba, and stall a frame
+        self._started_s, self.ready = time.monotonic(), True
+        if not self._stopping:
+            self._became_ready.trigger()
+        while not self._stopping:
             try:
-                self._serve(job)
-            except FaultError as fault:
-                self._drop(fault)
+                self._step()
             except Exception:  # a defect that one frame meets must not end the stream
-                if not self._stopping:
-                    self._drop(FaultError("internal", f"a frame failed; please report this:\n{traceback.format_exc()}"))
-            del job
+                fault = FaultError(Cause.INTERNAL, f"a frame failed; please report this:\n{traceback.format_exc()}")
+                with self._lock:
+                    self._intake.drop(fault, time.monotonic())
 
-    def _newest_job(self) -> Job | None:
+    def _step(self) -> None:
+        jobs = self._engine.jobs_of(self._next_work())
+        newest = {job.camera.name: job for job in jobs}
+        for job in jobs:
+            try:
+                if job is newest[job.camera.name]:
+                    self._publish(self._engine.pipeline(job))
+                else:
+                    self._drop(job, BUSY)
+            except FaultError as fault:
+                self._drop(job, fault)
+        if jobs or not self._intake.waiting:
+            self._engine.scene.tidy()
+
+    def _next_work(self) -> Work:
         with self._lock:
-            while not self._stopping:
-                if jobs := self._intake.take(time.monotonic()):
-                    for _ in jobs[:-1]:
-                        text = "frames come faster than they are served. Use model tiny, or a smaller camera.scale"
-                        self._drop(FaultError("busy", text))
-                    return jobs[-1]
+            while not any(work := self._intake.take(time.monotonic())) and not self._stopping:
                 self._lock.wait(POLL_S if self._intake.waiting else None)
-        return None
+        return work
 
-    def _drop(self, fault: FaultError) -> None:
+    def _drop(self, job: Job, fault: FaultError) -> None:
         with self._lock:
-            self._health.dropped(fault, time.monotonic())
+            self._engine.dropped(job, fault, time.monotonic())
 
-    def _serve(self, job: Job) -> None:
-        result = self._pipeline(job)
-        if self._own_frame is None and (frames := invented_frames(result)):
-            self._own_frame = self.create_publisher(ros_type(messages.TF), "/tf_static", LATCHED)
-            self._own_frame.publish(to_ros(frames))
-        for name, publisher in self._outputs.items():
+    def _publish(self, result: Result) -> None:
+        job, camera = result.job, result.job.camera.name
+        if camera not in self._own_frames and (frames := invented_frames(result)):
+            self._own_frames[camera] = frames.transforms
+            self._tf_static = self._tf_static or self.create_publisher(ros_type(messages.TF), "/tf_static", LATCHED)
+            edges = [edge for each in self._own_frames.values() for edge in each]  # a late joiner may get only the last
+            self._tf_static.publish(to_ros(messages.Message(messages.TF, transforms=edges)))
+        for name, publisher in self._outputs[camera].items():
             if publisher.get_subscription_count():
                 publisher.publish(to_ros(OUTPUTS[name].make(result)))
-        now_s = time.monotonic()
-        offset_s = (messages.stamp_ns(job.image) - job.sweep.stamp_ns) / 1e9
         with self._lock:
-            self._health.served(
-                Served(
-                    now_s,
-                    now_s - job.arrival_s,
-                    offset_s,
-                    result.coverage,
-                    job.motion.state,
-                    job.motion_note,
-                    job.sweep.timing,
-                )
-            )
-        description = f"camera: {result.view.camera.description}; outputs are in frame '{job.mount.frame}'"
-        if description != self._described:
-            self._described = description
-            self.get_logger().info(description)
+            self._intake.cameras[camera].health.served(result.served(time.monotonic()))
+        described = (
+            f"{camera or 'camera'}: {result.projected.camera.description}; outputs are in frame '{job.mount.frame}'"
+        )
+        if described != self._described.get(camera):
+            self._described[camera] = described
+            self.get_logger().info(described)
 
     def _report(self) -> None:
-        now_s = time.monotonic()
         if not self.ready:
-            if self._due("compiling", now_s):
-                self.get_logger().info(
-                    "warming up; the first start after installing compiles kernels, for up to a minute"
-                )
+            text = "warming up; the first start after installing compiles kernels, for up to a minute"
+            self.get_logger().info(text, throttle_duration_sec=10)
             return
-        own = f"{self.get_fully_qualified_name()}/"
-        graph = {
-            name: kinds
-            for name, kinds in self.get_topic_names_and_types()
-            if self.count_publishers(name) and not name.startswith(own)
-        }
+        graph, now_s = self._diagnostics.graph(), time.monotonic()
+        sensors: dict[str, Health] = {name: camera.health for name, camera in self._intake.cameras.items()}
+        sensors |= {feed.name: feed.health for feed in self._intake.lidars if feed.name}
         with self._lock:
-            self._health.best_effort = {role for role, subscription in self._inputs.items() if subscription.best_effort}
-            level, problems, values = self._health.report(now_s, graph)
-        for cause, text in problems.items():
-            if self._due(cause, now_s):
-                self.get_logger().warning(text)
-        self._logged = {cause: at_s for cause, at_s in self._logged.items() if cause in problems}
-        status = DiagnosticStatus(
-            level=bytes([level]),
-            name=f"{self.get_fully_qualified_name().lstrip('/')}: stream",
-            hardware_id=str(self._pipeline.completer.device),
-            message="; ".join(problems.values()) or ("serving" if level == OK else "waiting for the first pair"),
-            values=[KeyValue(key=key, value=value) for key, value in values.items()],
-        )
-        report = DiagnosticArray(status=[status])
-        report.header.stamp = self.get_clock().now().to_msg()
-        self._diagnostics.publish(report)
-
-    def _due(self, cause: str, now_s: float) -> bool:
-        due = now_s - self._logged.get(cause, -math.inf) >= REPEAT_LOG_S
-        if due:
-            self._logged[cause] = now_s
-        return due
+            for name, each in self._intake.inputs.items():
+                each.best_effort = self._inputs[name].best_effort
+            reports = {name: health.report(now_s, self._started_s, graph) for name, health in sensors.items()}
+        self._diagnostics.publish(reports, now_s)

@@ -9,8 +9,9 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
+from dc_ros.parameters import Spec
 from dc_ros.stream.parameter_files import for_node, read_blocks
-from dc_ros.stream.settings import SPECS, Settings, Spec
+from dc_ros.stream.settings import Settings
 
 
 def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
@@ -22,10 +23,9 @@ def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
     own = for_node(blocks, node.get_fully_qualified_name()).own
     own |= {word.partition(":=")[0].partition(":")[2] for word in sys.argv if word.startswith(f"{node.get_name()}:")}
     settings = Settings().updated(given, own)
-    for name, spec in SPECS.items():
-        node.declare_parameter(
-            name, spec.checked(given.get(name, spec.default)), _descriptor(spec), ignore_override=True
-        )
+    for name, spec in settings.specs().items():
+        value = (list(spec.default) or "") if isinstance(spec.default, tuple) else spec.default
+        node.declare_parameter(name, value, _descriptor(spec), ignore_override=True)
 
     def change(parameters: list[Parameter]) -> SetParametersResult:
         nonlocal settings
@@ -43,15 +43,15 @@ def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
 def _descriptor(spec: Spec) -> ParameterDescriptor:
     # Dynamic typing lets 10 stand for 10.0; Spec.checked does the checking.
     descriptor = ParameterDescriptor(
-        description=spec.description,
+        description=spec.meta.description,
         additional_constraints=spec.constraint,
-        read_only=not spec.live,
+        read_only=not spec.meta.extra["live"],
         dynamic_typing=True,
     )
-    if spec.limits and isinstance(spec.default, int):
-        descriptor.integer_range = [IntegerRange(from_value=int(spec.limits[0]), to_value=int(spec.limits[1]), step=1)]
-    elif spec.limits:
+    if spec.kind is int:
+        descriptor.integer_range = [IntegerRange(from_value=int(spec.meta.ge), to_value=int(spec.meta.le), step=1)]
+    elif spec.kind is float:
         descriptor.floating_point_range = [
-            FloatingPointRange(from_value=float(spec.limits[0]), to_value=float(spec.limits[1]))
+            FloatingPointRange(from_value=float(spec.meta.ge), to_value=float(spec.meta.le))
         ]
     return descriptor

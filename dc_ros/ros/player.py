@@ -12,11 +12,19 @@ from rclpy.serialization import serialize_message
 
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
-from dc_ros.recordings.recording import Recording
+from dc_ros.msgs.records import Recording
 from dc_ros.ros.convert import ros_type, to_ros
 from dc_ros.ros.subscriptions import LATCHED
 
-KINDS = (messages.IMAGE, messages.COMPRESSED, messages.CLOUD, messages.INFO, messages.TF, messages.ODOMETRY)
+KINDS = (
+    messages.IMAGE,
+    messages.COMPRESSED,
+    messages.CLOUD,
+    messages.SCAN,
+    messages.INFO,
+    messages.TF,
+    messages.ODOMETRY,
+)
 READ_AHEAD_BYTES = 256 << 20
 SETTLE_S = 0.5
 

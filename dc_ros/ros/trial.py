@@ -20,10 +20,11 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from dc_ros.msgs import messages
-from dc_ros.recordings.replay import Replay
+from dc_ros.msgs.records import Recording
 from dc_ros.ros.convert import ros_type
 from dc_ros.ros.dds_profile import profile_variables
 from dc_ros.ros.player import Packet, Player
+from dc_ros.stream.inputs import input_name
 from dc_ros.stream.settings import NODE_NAME, Settings
 
 START_UP_S = 180
@@ -70,7 +71,10 @@ def node_process(
         command += ["-r", f"{role}:={topic}"] if topic else []
     for name, value in parameters.items():
         text = yaml.safe_dump(
-            value, default_style='"' if isinstance(value, str) else None, default_flow_style=True, width=10**6
+            list(value) if isinstance(value, tuple) else value,
+            default_style='"' if isinstance(value, str) else None,
+            default_flow_style=True,
+            width=10**6,
         )
         command += ["-p", f"{name}:={text.splitlines()[0]}"]
     with subprocess.Popen(command, **options) as process:
@@ -96,10 +100,20 @@ class Outcome(NamedTuple):
 class Trial(ExitStack):
     """Plays a recording into a node, while listening to its depth and obstacles."""
 
-    def __init__(self, replay: Replay, settings: Settings, on_depth: Callable[[Any], None] | None = None) -> None:
+    def __init__(
+        self,
+        recording: Recording,
+        topics: Mapping[str, str],
+        settings: Settings,
+        on_depth: Callable[[Any], None] | None = None,
+    ) -> None:
+        """`topics` gives each input's, /tf and /tf_static included. The first camera and LiDAR are the ones timed."""
         super().__init__()
-        self._replay, self._settings, self._on_depth = replay, settings, on_depth
-        self._sent_s: dict[str, dict[int, float]] = {replay.topics["image"]: {}, replay.topics["points"]: {}}
+        self._recording, self._topics, self._settings, self._on_depth = recording, topics, settings, on_depth
+        self._camera, lidar = next(iter(settings.each_camera())), next(iter(settings.each_lidar()))
+        image, points = topics[input_name(self._camera, "image")], topics[input_name(lidar, "points")]
+        self._trigger = image if settings.sync.trigger == "image" else points
+        self._sent_s: dict[str, dict[int, float]] = {image: {}, points: {}}
         self._latencies_s: list[float] = []
         self._counts: Counter[str] = Counter()
         self.first_depth_s = math.nan  # from starting the node, less the player's pause for discovery
@@ -107,15 +121,12 @@ class Trial(ExitStack):
     def __enter__(self) -> "Trial":
         isolate()
         with ExitStack() as stack:
-            node, replay = stack.enter_context(spinning("dc_ros_trial")), self._replay
-            node.create_subscription(ros_type(messages.IMAGE), f"/{NODE_NAME}/depth/image_rect", self._depth_heard, 10)
-            node.create_subscription(
-                ros_type(messages.CLOUD), f"/{NODE_NAME}/obstacles", self._cloud_heard, 10, raw=True
-            )
-            self._player = Player(node, replay.recording, [*replay.topics.values(), *replay.transform_topics])
-            remaps = replay.topics | {f"/{role}": name for name, role in replay.transform_topics.items()}
+            node, prefix = stack.enter_context(spinning("dc_ros_trial")), f"/{NODE_NAME}/{input_name(self._camera, '')}"
+            node.create_subscription(ros_type(messages.IMAGE), f"{prefix}depth/image_rect", self._depth_heard, 10)
+            node.create_subscription(ros_type(messages.CLOUD), f"{prefix}obstacles", self._cloud_heard, 10, raw=True)
+            self._player = Player(node, self._recording, list(self._topics.values()))
             launched = time.monotonic()
-            self._process = stack.enter_context(node_process(remaps, self._settings.changed()))
+            self._process = stack.enter_context(node_process(self._topics, self._settings.changed()))
             while not self._player.heard():
                 if self._process.poll() is not None or time.monotonic() > launched + START_UP_S:
                     raise ValueError("the node did not start; its log says why")
@@ -142,7 +153,7 @@ class Trial(ExitStack):
         if math.isnan(self.first_depth_s) and self._latencies_s:
             self.first_depth_s = self._subscribed_s + self._latencies_s[0]
         cpu_s, memory_mb = sum(usage.cpu_times()[:2]) - cpu_before, usage.memory_info().rss / 1e6
-        sent = self._counts[self._replay.topics["points"]]
+        sent = self._counts[self._trigger]
         return Outcome(sent, self._latencies_s, self._counts["obstacles"], took, cpu_s, memory_mb)
 
     def restart_sensors(self, silence_s: float) -> None:
@@ -155,7 +166,7 @@ class Trial(ExitStack):
 
     def _depth_heard(self, message: Any) -> None:
         now_s, stamp, (images, clouds) = time.monotonic(), messages.stamp_ns(message), self._sent_s.values()
-        cloud = min(list(clouds), key=lambda other: abs(other - stamp))
-        self._latencies_s.append(now_s - max(images[stamp], clouds[cloud]))
+        image_s, cloud_s = (sent[min(list(sent), key=lambda other: abs(other - stamp))] for sent in (images, clouds))
+        self._latencies_s.append(now_s - (image_s if self._settings.sync.trigger == "image" else max(image_s, cloud_s)))
         if self._on_depth:
             self._on_depth(message)

@@ -1,5 +1,6 @@
 """One LiDAR's point times: filled in where the driver gives none, and set aside where the cloud is deskewed."""
 
+import statistics
 from collections import deque
 from dataclasses import replace
 
@@ -20,27 +21,27 @@ class PointTimes:
         self._told = deskewed
         self._periods_s: deque[float] = deque(maxlen=9)
         self._ages_s: deque[float] = deque(maxlen=9)
-        self._last_ns, self._last_spin = 0, Spin(0, 0, 1)
+        self._last_ns = 0
         self._skewed_votes, self._sweeps = 0, 0
 
     @property
     def period_s(self) -> float:
-        return float(np.median(self._periods_s)) if self._periods_s else USUAL_SWEEP_S
+        return statistics.median(self._periods_s) if self._periods_s else USUAL_SWEEP_S
 
     def arrived(self, sweep: Sweep, age_s: float | None) -> None:
         """`age_s` is how long after its stamp the sweep came, if that is known."""
-        if 0 < sweep.stamp_ns - self._last_ns <= 10**9:
+        if 0 < sweep.stamp_ns - self._last_ns <= 2 * 10**9:
             self._periods_s.append((sweep.stamp_ns - self._last_ns) / 1e9)
         self._last_ns = sweep.stamp_ns
         if age_s is not None and -0.05 < age_s < 0.5:
             self._ages_s.append(age_s)
 
     def filled_in(self, sweep: Sweep, kitti: bool) -> Sweep:
-        if sweep.times_s is not None or self._told:
+        if sweep.times_s is not None or self._told or sweep.planar or sweep.timing is Timing.DESKEWED:
             return sweep
         if kitti:
             return replace(sweep, times_s=motion.kitti_sweep_times(sweep.points), timing=Timing.KITTI)
-        if (spin := find_spin(sweep.points)) is None or self._is_part(spin):
+        if (spin := find_spin(sweep.points)) is None:
             return sweep
         return replace(sweep, times_s=self._assumed(spin, sweep.points), timing=Timing.AZIMUTH)
 
@@ -52,18 +53,13 @@ class PointTimes:
             skewed = is_skewed(sweep.points, sweep.times_s, twist, by_seam=sweep.timing is Timing.AZIMUTH)
             if skewed is not None:
                 self._skewed_votes = int(np.clip(self._skewed_votes + (1 if skewed else -1), -SURE, SURE))
-        if not self._told and self._skewed_votes >= 0:
+        if sweep.planar or (not self._told and self._skewed_votes >= 0):
             return sweep
         kept: np.ndarray | slice = slice(None)
         if sweep.times_s is not None:  # deskewing spreads the zeros of missing returns along the LiDAR's path
             kept = np.linalg.norm(sweep.points - sweep.times_s[:, None] * twist[:3], axis=1) > motion.BLIND_M
         rings = None if sweep.rings is None else sweep.rings[kept]
         return replace(sweep, points=sweep.points[kept], rings=rings, times_s=None, timing=Timing.DESKEWED)
-
-    def _is_part(self, spin: Spin) -> bool:
-        """A cropped sweep covers the same sector each time. The parts of a sweep take turns."""
-        last, self._last_spin = self._last_spin, spin
-        return max(spin.span, last.span) <= WHOLE and np.cos(spin.start - last.start) < 0.85
 
     def _assumed(self, spin: Spin, points: np.ndarray) -> np.ndarray:
         """A cloud that comes a sweep after its stamp is stamped at its start; one that comes at once, at its end."""

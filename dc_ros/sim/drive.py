@@ -10,14 +10,15 @@ from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, from_euler
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
-from dc_ros.recordings.recording import Record, Topic
+from dc_ros.msgs.records import Record, Topic
 from dc_ros.sim import lidar, patterns, places, sensor, shading, traffic
 from dc_ros.sim.raycast import World
 from dc_ros.sim.route import Route
 from dc_ros.sim.scene import Scene
 
 START_NS = 1_700_000_000 * 10**9
-PERIOD_NS, IMAGE_DELAY_NS, POSE_PERIOD_NS = 100_000_000, 20_000_000, 20_000_000
+PERIOD_NS, POSE_PERIOD_NS = 100_000_000, 20_000_000
+IMAGE_DELAY_NS = -30_000_000  # from a sweep's stamp, and so 20 ms after the LiDAR looked ahead
 POINT = np.dtype([("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("intensity", "<f4"), ("ring", "<u2"), ("time", "<f4")])
 
 
@@ -52,7 +53,9 @@ class SimulatedDrive:
         sweeps = START_NS + PERIOD_NS * np.arange(self.frames)
         images = START_NS + IMAGE_DELAY_NS + np.arange(0, self.frames * PERIOD_NS, round(1e9 / self.camera_hz))
         images = images[: round(self.frames * PERIOD_NS / 1e9 * self.camera_hz)]
-        poses = np.arange(START_NS - PERIOD_NS, max(sweeps[-1], images[-1]) + POSE_PERIOD_NS, POSE_PERIOD_NS)
+        poses = np.arange(
+            START_NS - PERIOD_NS - POSE_PERIOD_NS, max(sweeps[-1], images[-1]) + POSE_PERIOD_NS, POSE_PERIOD_NS
+        )
         self._streams = {
             "/tf_static": (messages.TF, poses[:1], self._mounts),
             "/tf": (messages.TF, poses, self._pose),

@@ -1,124 +1,102 @@
-"""Messages in, jobs out: a job is a pair with all that is needed to serve it. Nothing here blocks."""
+"""The door. Messages are decoded here, once, and leave as sweeps for the scene and jobs to serve. Nothing blocks."""
 
-import copy
 from collections import deque
-from dataclasses import dataclass, replace
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
-from dc_ros.fault import FaultError
-from dc_ros.files import user_path
-from dc_ros.geometry.calibration import Calibration, KittiCalibration, read_camera_yaml
+import numpy as np
+
+from dc_ros.fault import Cause, FaultError, blamed
+from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.geometry.tree import NotConnectedError, TransformTree
 from dc_ros.msgs import messages
-from dc_ros.msgs.clouds import decode_cloud
+from dc_ros.msgs.clouds import decode_sweep
+from dc_ros.msgs.images import Image
 from dc_ros.msgs.messages import frame_name, stamp_ns
 from dc_ros.msgs.sweep import Sweep, Timing
-from dc_ros.rig.camera import has_kitti_sensor
-from dc_ros.rig.mounting import Compensation, Motion, Mount, find_motion, find_mount, is_world_fixed, odometry_frame
-from dc_ros.scene.point_times import PointTimes
-from dc_ros.stream.health import Health
-from dc_ros.stream.pairing import Pair, Pairer
+from dc_ros.scene.motion import Compensation, Motion, PoseOnItsWayError, find_motion, is_world_fixed, odometry_frame
+from dc_ros.scene.scene import Placed
+from dc_ros.stream.camera_feed import CameraFeed
+from dc_ros.stream.inputs import Input
+from dc_ros.stream.job import Job
+from dc_ros.stream.lidar_feed import Lidar, LidarFeed
 from dc_ros.stream.settings import Settings
 
+MOST_PENDING = 12  # sweeps; more means that the scene cannot keep up
+START_S = 0.3  # for a 3D LiDAR to be heard after a planar one
+PLANAR = (
+    "a planar LiDAR alone is not enough: one line of returns says nothing of what is above or below it. "
+    "Add a 3D LiDAR, and list both in `lidars`"
+)
 
-class Job(NamedTuple):
-    image: Any
+
+class Work(NamedTuple):
+    sweeps: list[Placed]  # for the scene, before any of the jobs is served
+    jobs: list[Job]
+
+
+class _Pending(NamedTuple):
+    lidar: Lidar
     sweep: Sweep
-    calibration: Calibration
-    from_kitti_files: bool
-    mount: Mount
-    motion: Motion
     arrival_s: float
-
-    @property
-    def motion_note(self) -> str:
-        """Compensation is only as good as the point times, so any doubt of them is told with it."""
-        plain = self.motion.twist is None or not (self.sweep.timing.assumed or self.sweep.timing is Timing.DESKEWED)
-        return self.motion.note if plain else f"{self.motion.note}; {self.sweep.timing.value}"
-
-
-@dataclass
-class _Pending:
-    pair: Pair
-    deadline_s: float
-    sweep: Sweep | None = None  # with its point times filled in
 
 
 class Intake:
     """Times in seconds are those of arrival: a steady clock in the node, the bag's clock offline."""
 
-    def __init__(self, settings: Settings, health: Health) -> None:
-        self.settings, self.health, self.tree = settings, health, TransformTree()
-        self._pairer = Pairer(settings.sync_tolerance, settings.sync_wait)
-        self._point_times = PointTimes(settings.lidar_deskewed)
-        self._had_odometry = False
-        self._pending: list[_Pending] = []
-        self._infos: deque[Any] = deque(maxlen=60)
-        self._info_with_each_image = False
-        self._calibration: Calibration | None = None
-        self.camera_from_lidar, self._kitti = settings.camera_from_lidar(), False
-        if settings.camera_calibration:
-            self._read_calibration(user_path(settings.camera_calibration))
-
-    def _read_calibration(self, path: Path) -> None:
-        if not path.exists():
-            raise ValueError(f"camera.calibration is '{path}', which does not exist")
-        self._kitti = path.is_dir() or path.suffix.lower() == ".txt"
-        if not self._kitti:
-            self._calibration = read_camera_yaml(path)
-            return
-        kitti, index = KittiCalibration(path), self.settings.camera_kitti_index
-        self._calibration = kitti.camera(index)
-        if self.camera_from_lidar is None:
-            self.camera_from_lidar = kitti.camera_from_lidar(index)
+    def __init__(self, settings: Settings, topics: Mapping[str, str]) -> None:
+        """`topics` gives the topic of each input, by its name: `image`, `front/image`, `tf` and so on."""
+        self._settings, self.tree = settings, TransformTree()
+        self.lidars = [LidarFeed(name, own, dict(topics)) for name, own in settings.each_lidar().items()]
+        self.cameras = {
+            name: CameraFeed(name, settings, dict(topics), self.lidars, self.tree) for name in settings.each_camera()
+        }
+        self._pending: deque[_Pending] = deque(maxlen=MOST_PENDING)
+        self.inputs: dict[str, Input] = {}
+        self._doors: dict[str, Callable[[Any, float], None]] = {
+            "tf": partial(self._add_transforms, False),
+            "tf_static": partial(self._add_transforms, True),
+        }
+        for feed in self.lidars:
+            self._open(feed.input, partial(self._add_cloud, feed))
+        for camera in self.cameras.values():
+            self._open(camera.input, partial(self._add_image, camera))
+            self._open(camera.info_input, partial(self._add_info, camera))
 
     @property
     def waiting(self) -> bool:
-        return self._pairer.waiting or bool(self._pending)
+        return bool(self._pending) or any(camera.waiting for camera in self.cameras.values())
 
-    def add(self, role: str, message: Any, now_s: float) -> None:
-        """`role` is image, points, camera_info, tf or tf_static."""
-        if role in ("tf", "tf_static"):
-            self._add_transforms(message, role == "tf_static", now_s)
-            return
-        stamped = stamp_ns(message) > 0
-        if role != "points" and stamped and self.settings.camera_time_offset:
-            message = copy.copy(message)
-            corrected_ns = stamp_ns(message) + round(self.settings.camera_time_offset * 1e9)
-            message.header = copy.deepcopy(message.header)
-            message.header.stamp.sec, message.header.stamp.nanosec = divmod(corrected_ns, 10**9)
-        self.health.heard(role, stamp_ns(message), now_s)
-        if role == "camera_info":
-            self._infos.appendleft(message)
-        elif not stamped:
-            text = f"a message on {self.health.topics[role]} has no stamp to pair it by. Have its driver stamp it"
-            self.health.dropped(FaultError("zero_stamp", text), now_s)
-        elif role == "image":
-            self._pairer.add_image(message, stamp_ns(message), len(message.data), now_s)
-        else:
-            self._add_cloud(message, now_s)
+    def add(self, name: str, message: Any, now_s: float) -> None:
+        self._doors[name](message, now_s)
 
-    def _add_cloud(self, message: Any, now_s: float) -> None:
-        try:
-            sweep = decode_cloud(message)
-        except ValueError as error:
-            self.health.dropped(FaultError("bad_cloud", str(error)), now_s)
-            return
-        self.tree.forget_silent(now_s)
-        self._point_times.arrived(sweep, self._age_s(sweep, now_s))
-        self._pairer.add_cloud(sweep, sweep.stamp_ns, sweep.nbytes, now_s)
+    def add_sweep(self, feed: LidarFeed, cloud: Sweep, now_s: float) -> None:
+        if not len(cloud.points):
+            raise FaultError(Cause.NO_RETURNS, f"a cloud on {feed.input.topic} has no returns. Check the LiDAR")
+        lidar = feed.lidar_of(cloud)
+        if sweep := cloud if cloud.planar else lidar.assembler.add(cloud):
+            self.tree.forget_silent(now_s)
+            lidar.point_times.arrived(sweep, self._age_s(sweep, now_s))
+            self._pending.append(_Pending(lidar, sweep, now_s))
 
-    def _age_s(self, sweep: Sweep, now_s: float) -> float | None:
-        """By the odometry's clock, which is the same offline as live."""
-        odom = odometry_frame(self.tree, sweep.frame, self.settings.motion_frame)
-        try:
-            now_ns = self.tree.clock_ns(odom, sweep.frame, now_s) if odom else None
-        except NotConnectedError:
-            return None
-        return None if now_ns is None else (now_ns - sweep.stamp_ns) / 1e9
+    def take(self, now_s: float) -> Work:
+        """What has become ready, oldest first. Drops go to each sensor's health."""
+        sweeps = []
+        while self._pending and (placed := self._placed(now_s)):
+            lidar = self._pending.popleft().lidar
+            lidar.hold(placed)
+            sweeps.append(placed)
+            for camera in self.cameras.values() if placed.leads else ():
+                camera.add_trigger(lidar, placed)
+        return Work(sweeps, [job for camera in self.cameras.values() for job in camera.take(now_s)])
 
-    def _add_transforms(self, message: Any, static: bool, now_s: float) -> None:
+    def _open(self, opened: Input, door: Callable[[Any, float], None]) -> None:
+        self.inputs[opened.name], self._doors[opened.name] = opened, door
+
+    def _add_transforms(self, static: bool, message: Any, now_s: float) -> None:
         self.tree.forget_silent(now_s)
         for edge in message.transforms:
             parent, child = frame_name(edge.header.frame_id), frame_name(edge.child_frame_id)
@@ -126,57 +104,104 @@ class Intake:
                 pose = messages.matrix_of(edge.transform)
                 self.tree.add(parent, child, pose, None if static else stamp_ns(edge), now_s)
             except ValueError as error:
-                self.health.dropped(FaultError("bad_tf", f"TF from '{parent}' to '{child}' is ignored: {error}"), now_s)
+                self.drop(FaultError(Cause.BAD_TF, f"TF from '{parent}' to '{child}' is ignored: {error}"), now_s)
 
-    def take(self, now_s: float) -> list[Job]:
-        """The jobs that have become ready, oldest first. Drops go to `health`."""
-        for pair in self._pairer.take(now_s):
-            if pair.image is None:
-                self.health.unpaired(self.settings.sync_tolerance, now_s)
-            else:
-                self._pending.append(_Pending(pair, now_s + self.settings.sync_wait))
-        jobs = []
-        while self._pending:
-            patient = now_s < self._pending[0].deadline_s
-            try:
-                job = self._prepare(self._pending[0], patient)
-                if job is None:
-                    break
-                jobs.append(job)
-            except FaultError as fault:
-                if patient:
-                    break
-                self.health.dropped(fault, now_s)
-            self._pending.pop(0)
-        return jobs
+    def _add_info(self, camera: CameraFeed, message: Any, now_s: float) -> None:
+        corrected_ns = stamp_ns(message) + round(camera.settings.time_offset * 1e9)
+        camera.info_input.heard(corrected_ns, now_s)
+        camera.infos.add(corrected_ns, messages.calibration_of(message))
 
-    def _prepare(self, pending: _Pending, patient: bool) -> Job | None:
-        image, sweep, arrival_s = pending.pair
-        calibration = self._calibration or self._calibration_for(image, patient)
-        mount = find_mount(self.tree, image, sweep, self.settings, self.camera_from_lidar)
-        if calibration is None:
+    def _add_image(self, camera: CameraFeed, message: Any, now_s: float) -> None:
+        image = Image.of(message, camera.gain, round(camera.settings.time_offset * 1e9))
+        camera.input.heard(image.stamp_ns, now_s)
+        if min(stamp_ns(message), image.stamp_ns) <= 0:
+            camera.health.dropped(_unstamped(camera.input), now_s)
+        else:
+            camera.add_image(image, now_s)
+
+    def _add_cloud(self, feed: LidarFeed, message: Any, now_s: float) -> None:
+        try:
+            with blamed(Cause.BAD_CLOUD):
+                cloud = decode_sweep(message)
+            feed.input.heard(cloud.stamp_ns, now_s)
+            if cloud.stamp_ns <= 0:
+                raise _unstamped(feed.input)
+            self.add_sweep(feed, cloud, now_s)
+        except FaultError as fault:
+            self.drop(fault, now_s, feed)
+
+    def drop(self, fault: FaultError, now_s: float, feed: LidarFeed | None = None) -> None:
+        """A fault of TF or of a LiDAR is every camera's."""
+        for camera in self.cameras.values():
+            camera.health.dropped(fault, now_s)
+        if feed:
+            feed.health.dropped(fault, now_s)
+
+    def _age_s(self, sweep: Sweep, now_s: float) -> float | None:
+        """By the odometry's clock, or else a camera's: those are the same offline as live."""
+        with suppress(NotConnectedError):
+            odom = odometry_frame(self.tree, sweep.frame, self._settings.motion.frame)
+            if odom and (now_ns := self.tree.clock_ns(odom, sweep.frame, now_s)):
+                return (now_ns - sweep.stamp_ns) / 1e9
+        leads_s = [lead_s for camera in self.cameras.values() if (lead_s := camera.input.lead_s) is not None]
+        return now_s + max(leads_s) - sweep.stamp_ns / 1e9 if leads_s else None
+
+    def _placed(self, now_s: float) -> Placed | None:
+        """The oldest pending sweep, or None while something that it needs may be on its way."""
+        lidar, sweep, arrival_s = self._pending[0]
+        patient, setting = now_s < arrival_s + self._settings.sync.wait, self._settings.motion.frame
+        infos = [camera.infos for camera in self.cameras.values()]
+        if patient and not any(each.known for each in infos):  # KITTI's point times are known by its camera
             return None
-        if is_world_fixed(sweep, self.settings.motion_frame):
-            pending.sweep = replace(sweep, times_s=None, timing=Timing.DESKEWED)
-        sweep = pending.sweep or self._point_times.filled_in(sweep, self._kitti or has_kitti_sensor(calibration))
-        pending.sweep = sweep
-        motion = find_motion(self.tree, stamp_ns(image), sweep, self.settings.motion_frame)
-        if motion.state is Compensation.POSE_LATE and patient:
+        if is_world_fixed(sweep, setting):
+            if (centred := self._seen_from_camera(lidar, sweep)) is None and patient:
+                return None
+            sweep = replace(centred or sweep, times_s=None, timing=Timing.DESKEWED)
+        sweep = lidar.point_times.filled_in(sweep, any(each.is_kitti for each in infos))
+        self._pending[0] = _Pending(lidar, sweep, arrival_s)
+        try:
+            previous_ns = lidar.recent[-1].middle_ns if lidar.recent else sweep.middle_ns
+            motion = find_motion(self.tree, sweep, previous_ns, setting, patient)
+        except PoseOnItsWayError:
             return None
-        self._had_odometry |= motion.twist is not None
-        if motion.twist is not None:
-            sweep = self._point_times.checked(sweep, motion.twist)
-        elif motion.state is Compensation.NO_ODOMETRY and self._had_odometry:
+        lidar.had_odometry |= motion.twist is not None
+        if motion.state is Compensation.NO_ODOMETRY and lidar.had_odometry:
             motion = Motion(Compensation.FAILED, "uncompensated: the odometry has stopped")
-        return Job(image, sweep, calibration, self._kitti, mount, motion, arrival_s)
 
-    def _calibration_for(self, image: Any, patient: bool) -> Calibration | None:
-        if not self._infos:
-            text = f"no CameraInfo has come on {self.health.topics['camera_info']}. Remap it, or set camera.calibration"
-            raise FaultError("no_camera_info", text)
-        own = next((info for info in self._infos if stamp_ns(info) == stamp_ns(image)), None)
-        if own is None and self._info_with_each_image and patient:
-            return None
-        self._info_with_each_image = own is not None
-        earlier = (info for info in self._infos if stamp_ns(info) <= stamp_ns(image))
-        return messages.calibration_of(own or next(earlier, self._infos[0]))
+        lead = self._lead(lidar, sweep)
+        if lead is None and (len(self.lidars) == 1 or now_s - (lidar.feed.input.first_heard_s or now_s) > START_S):
+            self.drop(FaultError(Cause.PLANAR, PLANAR), now_s, lidar.feed)
+        beside = None if lead in (None, lidar) else self._lead_from(lead, lidar, sweep)
+        return Placed(sweep, motion, lidar.name, arrival_s, lead is lidar, beside, lidar.point_times)
+
+    def _seen_from_camera(self, lidar: Lidar, sweep: Sweep) -> Sweep | None:
+        """A cloud in a fixed frame does not show where the LiDAR was. The camera's place is the best guess."""
+        for camera in self.cameras.values():
+            if (camera_from_frame := camera.mount_if_known(lidar, sweep)) is not None:
+                origin = invert(camera_from_frame)[:3, 3]
+                return replace(sweep, points=sweep.points + (sweep.origin - origin).astype(np.float32), origin=origin)
+        return None
+
+    def _lead(self, arriving: Lidar, sweep: Sweep) -> Lidar | None:
+        """The first 3D LiDAR that is alive. It is the one that is tracked, and whose sweeps trigger results."""
+        for lidar in (lidar for feed in self.lidars for lidar in feed.lidars.values()):
+            newest = sweep if lidar is arriving else (placed := lidar.sweep_for(sweep.middle_ns)) and placed.sweep
+            if newest and not newest.planar:
+                return lidar
+        return None
+
+    def _lead_from(self, lead: Lidar, lidar: Lidar, sweep: Sweep) -> np.ndarray | None:
+        leading = lead.recent[-1].sweep
+        mounts = (
+            [camera.mount_if_known(*each) for each in ((lead, leading), (lidar, sweep))]
+            for camera in self.cameras.values()
+        )
+        between = next(
+            (invert(first) @ second for first, second in mounts if first is not None and second is not None), None
+        )
+        return None if between is None else rigid(np.eye(3), -leading.origin) @ between @ rigid(np.eye(3), sweep.origin)
+
+
+def _unstamped(source: Input) -> FaultError:
+    text = f"a message on {source.topic} has no stamp to pair it by. Have its driver stamp it"
+    return FaultError(Cause.ZERO_STAMP, text)

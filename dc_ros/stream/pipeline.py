@@ -1,109 +1,207 @@
-"""A job's one way through: decode, rectify, project, complete, mask."""
+"""A job's one way through: decode, rectify, project, recall, complete, mask."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from dc_ros.completion.completer import Completion, DepthCompleter
-from dc_ros.fault import FaultError
-from dc_ros.geometry import motion
+from dc_ros.completion.gate import complete_with_past
+from dc_ros.fault import Cause, FaultError, blamed
+from dc_ros.geometry.motion import to_camera
 from dc_ros.geometry.projection import project
-from dc_ros.geometry.rigid import rigid
+from dc_ros.geometry.rigid import invert, rigid
+from dc_ros.geometry.visibility import without_hidden
 from dc_ros.kernels import kernel
-from dc_ros.msgs.images import Gain, decode_image
-from dc_ros.msgs.messages import stamp_ns
 from dc_ros.rig.camera import Camera, read_camera
-from dc_ros.rig.mounting import is_world_fixed
+from dc_ros.scene.album import Album, Thumbnail
+from dc_ros.scene.odometry import Tracking
+from dc_ros.scene.recall import Recalled, paint_blind, recall
 from dc_ros.stopwatch import Stopwatch
-from dc_ros.stream.intake import Job
+from dc_ros.stream.health import Served
+from dc_ros.stream.job import CameraSource, Job
 from dc_ros.stream.settings import Settings
 
 LEAST_RETURNS = 16
 
 
 class Projected(NamedTuple):
+    """A rectified image, and the present sweeps in its camera's frame at its instant."""
+
     job: Job
     camera: Camera
     rgb: np.ndarray
-    points: np.ndarray  # the whole cloud in the camera's frame
-    sparse: np.ndarray
-    camera_from_lidar: np.ndarray
+    clouds: list[np.ndarray]  # of each sighting, whole
+    camera_from_sweeps: list[np.ndarray]  # of each, from its LiDAR at the sweep's middle
+    layers: list[np.ndarray]  # of each, as a sparse depth image
 
     @property
     def K(self) -> np.ndarray:
         return self.camera.rectify.K
 
+    @property
+    def points(self) -> np.ndarray:
+        """The leading LiDAR's."""
+        return self.clouds[0]
+
+    @property
+    def camera_from_lidar(self) -> np.ndarray:
+        return rigid(np.eye(3), self.camera.shift) @ self.job.sightings[0].camera_from_lidar
+
+    @property
+    def sparse(self) -> np.ndarray:
+        return _nearest(self.layers)
+
 
 class Result(NamedTuple):
-    view: Projected
+    projected: Projected
     completion: Completion
     depth: np.ndarray  # as published: NaN where untrusted or out of range
     coverage: float
+    memory: Tracking
     settings: Settings
+
+    @property
+    def job(self) -> Job:
+        return self.projected.job
+
+    def served(self, now_s: float) -> Served:
+        job = self.job
+        times = now_s, now_s - job.arrival_s, (job.image.stamp_ns - job.sweep.stamp_ns) / 1e9
+        return Served(*times, self.coverage, job.motion.state, job.motion_note, job.sweep.timing, self.memory)
 
 
 class Pipeline:
-    def __init__(self, settings: Settings, image_topic: str, precision: str = "auto") -> None:
-        self.settings, self._image_topic = settings, image_topic
-        self.completer = DepthCompleter(settings.model, settings.device, settings.threads, precision)
+    """Serves every camera, with one model."""
+
+    def __init__(self, settings: Settings, precision: str = "auto") -> None:
+        self.settings, self._precision = settings, precision
         self.stopwatch = Stopwatch()
-        self._gain = Gain()
-        self._camera: tuple[object, Camera] | None = None
+        self._cameras: dict[str, tuple[CameraSource, tuple[int, int], Camera]] = {}
+        self._albums: dict[str, Album] = defaultdict(Album)
+
+    @cached_property
+    def completer(self) -> DepthCompleter:
+        return DepthCompleter(self.settings.model, self.settings.device, self.settings.threads, self._precision)
 
     def __call__(self, job: Job) -> Result:
         return self.complete(self.project(job))
 
-    def project(self, job: Job, settings: Settings | None = None) -> Projected:
+    def project(self, job: Job) -> Projected:
         self.stopwatch.start()
-        with _blamed("bad_image"):
-            rgb = decode_image(job.image, self._gain)
+        with blamed(Cause.BAD_IMAGE):
+            rgb = job.image.decode()
         self.stopwatch.lap("decode")
-
-        size = rgb.shape[1], rgb.shape[0]
-        if self._camera is None or self._camera[0] != (job.calibration, size):
-            camera = read_camera(
-                job.calibration, size, self._image_topic, settings or self.settings, job.from_kitti_files
-            )
-            self._camera = (job.calibration, size), camera
-        camera = self._camera[1]
+        camera = self._camera(job.camera, (rgb.shape[1], rgb.shape[0]))
         rgb = camera.rectify(rgb)
         self.stopwatch.lap("rectify")
 
-        sweep = job.sweep
-        after_image_s = (sweep.stamp_ns - stamp_ns(job.image)) / 1e9 + (0 if sweep.times_s is None else sweep.times_s)
-        camera_from_lidar = (
-            rigid(np.eye(3), camera.shift) @ job.mount.camera_from_lidar @ rigid(np.eye(3), sweep.origin)
-        )
-        points = motion.to_camera(sweep.points, camera_from_lidar, job.motion.twist, after_image_s)
-        if is_world_fixed(sweep, self.settings.motion_frame):
-            camera_from_lidar[:3, 3] = 0  # the LiDAR's place is unknown, so no return is taken to be occluded
-        sparse = project(points, camera.rectify.K, rgb.shape)
-        if camera.rectify.seen is not None:
-            sparse *= camera.rectify.seen
+        projected = Projected(job, camera, rgb, [], [], [])
+        for sighting in job.sightings:
+            placed, pose = (
+                sighting.placed,
+                rigid(np.eye(3), camera.shift) @ sighting.camera_from_sweep(job.image.stamp_ns),
+            )
+            points = to_camera(
+                placed.sweep.points, pose, placed.motion.twist, placed.sweep.seconds_after(placed.middle_ns)
+            )
+            sparse = project(points, camera.rectify.K, rgb.shape)
+            if camera.rectify.seen is not None:
+                sparse *= camera.rectify.seen
+            projected.clouds.append(points)
+            projected.camera_from_sweeps.append(pose)
+            projected.layers.append(sparse)
         self.stopwatch.lap("project")
-        return Projected(job, camera, rgb, points, sparse, camera_from_lidar)
+        return projected
 
-    def complete(self, view: Projected, settings: Settings | None = None) -> Result:
+    def complete(self, projected: Projected, settings: Settings | None = None) -> Result:
         settings = settings or self.settings  # one reading, as they may change meanwhile
-        if (count := int(np.count_nonzero(view.sparse > 0))) < LEAST_RETURNS:
-            valid = len(view.points)
-            cure = "Check the extrinsics, and that the LiDAR covers the camera's view" if valid else "Check the LiDAR"
-            raise FaultError("no_returns", f"only {count} of the cloud's {valid} returns land in the image. {cure}")
-        self.completer.max_relative_sigma = settings.depth_max_sigma
-        completion = self.completer.complete(view.rgb, view.sparse, view.K, view.camera_from_lidar[:3, 3])
-        trusted = (
-            completion.trusted if view.camera.rectify.seen is None else completion.trusted & view.camera.rectify.seen
-        )
-        depth, count = _published(
-            completion.depth, trusted, float(settings.depth_min_range), float(settings.depth_max_range)
-        )
+        K, seen = projected.K, projected.camera.rectify.seen
+        if (count := sum(int(np.count_nonzero(layer > 0)) for layer in projected.layers)) < LEAST_RETURNS:
+            raise FaultError(
+                Cause.NO_RETURNS,
+                f"only {count} of the cloud's {sum(map(len, projected.clouds))} returns land in the image. "
+                "Check the extrinsics, and that the LiDAR covers the camera's view",
+            )
+        memory, recalled = self._recall(projected)
+        sparse, origin = _visible(projected, recalled)
+        self.stopwatch.lap("recall")
+
+        self.completer.max_relative_sigma = settings.depth.max_relative_sigma
+        completion = complete_with_past(self.completer, projected.rgb, sparse, K, origin, recalled and recalled.past)
+        trusted = completion.trusted if seen is None else completion.trusted & seen
+        depth, count = _published(completion.depth, trusted, settings.depth.min_range, settings.depth.max_range)
         if count < LEAST_RETURNS:
             text = f"only {count} pixels are trusted and in range. Check depth.min_range and depth.max_range"
-            raise FaultError("nothing_trusted", text)
+            raise FaultError(Cause.NOTHING_TRUSTED, text)
         self.stopwatch.lap("complete")
-        return Result(view, completion, depth, count / depth.size, settings)
+        return Result(projected, completion, depth, count / depth.size, memory, settings)
+
+    def _camera(self, source: CameraSource, size: tuple[int, int]) -> Camera:
+        known = self._cameras.get(source.name)
+        if known is None or known[:2] != (source, size):
+            camera = read_camera(source.calibration, size, source.topic, source.settings, source.from_kitti_files)
+            known = self._cameras[source.name] = source, size, camera
+        return known[2]
+
+    def _recall(self, projected: Projected) -> tuple[Tracking, Recalled | None]:
+        job, album = projected.job, self._albums[projected.job.camera.name]
+        lead = job.sightings[0].placed
+        if lead.world_from_lidar is None:
+            return lead.tracking, None
+        world_from_camera = lead.world_from_lidar @ invert(projected.camera_from_sweeps[0])
+        thumbnail = Thumbnail.of(job.image.stamp_ns, projected.rgb, projected.K, world_from_camera)
+        album.add(thumbnail, lead.started_ns, lead.memory[-1].stamp_ns if lead.memory else lead.middle_ns)
+
+        since_ns, tracking = lead.tracked_since_ns, lead.tracking
+        if (
+            lead.memory
+            and lead.memory[-1].stamp_ns < since_ns
+            and (still_ns := album.still_since_ns()) < thumbnail.stamp_ns
+        ):
+            since_ns = min(since_ns, still_ns - (thumbnail.stamp_ns - lead.middle_ns) - 20_000_000)
+            tracking = Tracking.STANDING if tracking is Tracking.UNCONSTRAINED else tracking
+        present = {
+            each.placed.lidar: each.placed for each in job.sightings if each.placed.started_ns == lead.started_ns
+        }
+        # A LiDAR that has stopped is not remembered either: nothing would correct its returns.
+        past = [
+            sweep
+            for sweep in lead.memory
+            if sweep.lidar in present and since_ns <= sweep.stamp_ns < present[sweep.lidar].middle_ns
+        ]
+        if not past:
+            return tracking, None
+        judges = [
+            (each.ranges, each.world_from_lidar)
+            for each in present.values()
+            if each.ranges and each.world_from_lidar is not None
+        ]
+        return tracking, recall(past, judges, lead.middle_ns, album, projected.K, projected.rgb.shape)
+
+
+def _visible(projected: Projected, recalled: Recalled | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """The returns to complete, and the LiDAR's origin if the occluded ones have yet to be removed."""
+    origins = [
+        (rigid(np.eye(3), projected.camera.shift) @ each.camera_from_lidar)[:3, 3] for each in projected.job.sightings
+    ]
+    blind = recalled.blind if recalled and len(recalled.blind.pixels) else None
+    if len(origins) == 1 and blind is None:
+        return projected.layers[0], origins[0]
+    sparse = _nearest(
+        [without_hidden(layer, projected.K, origin) for layer, origin in zip(projected.layers, origins, strict=True)]
+    )
+    if blind:
+        paint_blind(sparse, blind, projected.K)
+    return sparse, None
+
+
+def _nearest(layers: list[np.ndarray]) -> np.ndarray:
+    sparse = layers[0]
+    for layer in layers[1:]:
+        sparse = np.where((layer > 0) & ((sparse == 0) | (layer < sparse)), layer, sparse)
+    return sparse
 
 
 @kernel
@@ -115,11 +213,3 @@ def _published(depth: np.ndarray, trusted: np.ndarray, near_m: float, far_m: flo
             masked[v, u] = depth[v, u] if kept else np.float32(np.nan)
             count += kept
     return masked, count
-
-
-@contextmanager
-def _blamed(cause: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise FaultError(cause, str(error)) from error

@@ -1,35 +1,53 @@
-"""One made-up frame through every stage, so that the first real one does not wait for the compiler."""
+"""Made-up frames through every stage, so that the first real one does not wait for the compiler."""
 
 import numpy as np
 
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.projection import unproject
+from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply
 from dc_ros.msgs import messages
-from dc_ros.msgs.clouds import decode_cloud
-from dc_ros.rig.mounting import Compensation, Motion, Mount
-from dc_ros.stream.intake import Job
+from dc_ros.msgs.messages import Message
+from dc_ros.scene.recall import Past, paint_blind
+from dc_ros.stream.engine import Engine
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
 
+INPUTS = {name: name for name in ("image", "camera_info", "points")}
 
-def wall_job(width: int, height: int, points: int, focal: float) -> Job:
-    """A wall 10 m ahead that fills the view, scanned in rings."""
-    K = np.array([[focal, 0, width / 2], [0, focal, height / 2], [0, 0, 1]])
-    rings = min(int(np.sqrt(points / 8)), height)
+
+def wall_frame(stamp_ns: int, width: int = 64, height: int = 48, points: int = 600) -> dict[str, Message]:
+    """By input: a standing robot's messages, of a wall 10 m ahead that fills the view."""
+    K = np.array([[0.8 * width, 0, width / 2], [0, 0.8 * width, height / 2], [0, 0, 1]])
+    rings = min(int(np.sqrt(points / 2)), height)
     u, v = np.meshgrid(np.linspace(0, width - 1, points // rings), np.linspace(0, height - 1, rings))
     cloud = np.zeros(u.size, LAYOUTS["xyzirc"])
-    cloud["x"], cloud["y"], cloud["z"] = unproject(u.ravel(), v.ravel(), np.full(1, 10.0), K).T
-    header = messages.header(1, "camera")
-    image = messages.image(header, np.full((height, width, 3), 128, np.uint8), "bgr8")
-    calibration, mount = Calibration.of((width, height), K), Mount("camera", np.eye(4))
-    return Job(
-        image, decode_cloud(messages.cloud(header, cloud)), calibration, False, mount, Motion(Compensation.OFF), 0.0
-    )
+    cloud["x"], cloud["y"], cloud["z"] = apply(
+        BODY_FROM_OPTICAL, unproject(u.ravel(), v.ravel(), np.full(1, 10.0), K)
+    ).T
+    header = messages.header(stamp_ns, "camera_optical")
+    poses = (messages.transforms(stamp_ns + shift, [("odom", "lidar", np.eye(4))]) for shift in (-(10**8), 10**8))
+    return {
+        "tf_static": messages.transforms(stamp_ns, [("lidar", "camera_optical", BODY_FROM_OPTICAL)]),
+        "tf": Message(messages.TF, transforms=[pose.transforms[0] for pose in poses]),
+        "camera_info": messages.camera_info(header, Calibration.of((width, height), K)),
+        "image": messages.image(header, np.full((height, width, 3), 128, np.uint8), "bgr8"),
+        "points": messages.cloud(messages.header(stamp_ns, "lidar"), cloud),
+    }
 
 
 def warm_up(pipeline: Pipeline) -> None:
-    lenient = Settings(depth_max_sigma=1)
-    result = pipeline.complete(pipeline.project(wall_job(128, 96, 2000, 100), lenient), lenient)
+    engine = Engine(
+        Settings().updated({"depth.max_relative_sigma": 1, "memory.seconds": pipeline.settings.memory.seconds}), INPUTS
+    )
+    engine.pipeline.completer = pipeline.completer
+    for index in range(2):
+        for name, message in wall_frame((10 + index) * 10**8).items():
+            engine.intake.add(name, message, index / 10)
+        for job in engine.jobs_of(engine.intake.take(index / 10)):
+            result = engine.pipeline(job)
+    engine.scene.tidy()
+    nothing = Past(np.zeros(1, np.int64), *np.ones((2, 1), np.float32))
+    paint_blind(np.zeros((1, 1), np.float32), nothing, np.eye(3))  # the wall never leaves the LiDAR's field
     for output in OUTPUTS.values():
         output.make(result)

@@ -1,0 +1,56 @@
+"""A camera's calibration at any time: from its file, or from the CameraInfo messages so far."""
+
+from collections import deque
+
+import numpy as np
+
+from dc_ros.fault import Cause, FaultError
+from dc_ros.files import user_path
+from dc_ros.geometry.calibration import Calibration, KittiCalibration, read_camera_yaml
+from dc_ros.rig.camera import has_kitti_sensor
+from dc_ros.rig.sensors import CameraSettings
+
+
+class CameraInfos:
+    def __init__(self, settings: CameraSettings) -> None:
+        self._heard: deque[tuple[int, Calibration]] = deque(maxlen=60)  # the newest first
+        self._with_each_image = False
+        self._stored: Calibration | None = None
+        self.extrinsics: np.ndarray | None = None  # camera_from_lidar, where the file has it
+        self.from_kitti_files = False
+        if not settings.calibration:
+            return
+        path = user_path(settings.calibration)
+        if not path.exists():
+            raise ValueError(f"camera.calibration is '{path}', which does not exist")
+        self.from_kitti_files = path.is_dir() or path.suffix.lower() == ".txt"
+        if self.from_kitti_files:
+            kitti, index = KittiCalibration(path), settings.kitti_index
+            self._stored, self.extrinsics = kitti.camera(index), kitti.camera_from_lidar(index)
+        else:
+            self._stored = read_camera_yaml(path)
+
+    def add(self, stamp_ns: int, calibration: Calibration) -> None:
+        self._heard.appendleft((stamp_ns, calibration))
+
+    @property
+    def known(self) -> bool:
+        return self._stored is not None or bool(self._heard)
+
+    @property
+    def is_kitti(self) -> bool:
+        newest = self._stored or (self._heard[0][1] if self._heard else None)
+        return self.from_kitti_files or (newest is not None and has_kitti_sensor(newest))
+
+    def calibration_at(self, image_ns: int, topic: str, patient: bool) -> Calibration | None:
+        """None while the image's own CameraInfo is worth waiting for."""
+        if self._stored:
+            return self._stored
+        if not self._heard:
+            text = f"no CameraInfo has come on {topic}. Remap it, or set camera.calibration"
+            raise FaultError(Cause.NO_CAMERA_INFO, text)
+        own = next((calibration for stamp_ns, calibration in self._heard if stamp_ns == image_ns), None)
+        if own is None and self._with_each_image and patient:
+            return None
+        self._with_each_image = own is not None
+        return own or next((each for stamp_ns, each in self._heard if stamp_ns <= image_ns), self._heard[0][1])

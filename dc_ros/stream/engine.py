@@ -1,0 +1,31 @@
+"""The one path that the node, the offline commands and the Python class all run."""
+
+from collections.abc import Mapping
+
+from dc_ros.fault import FaultError
+from dc_ros.scene.scene import Scene
+from dc_ros.stream.intake import Intake, Work
+from dc_ros.stream.job import Job
+from dc_ros.stream.pipeline import Pipeline
+from dc_ros.stream.settings import Settings
+
+
+class Engine:
+    """Give messages to `intake`, pass what it has ready to `jobs_of`, and serve those with `pipeline`.
+
+    Only the intake is touched by arriving messages, so only that needs a lock where there are threads.
+    """
+
+    def __init__(self, settings: Settings, topics: Mapping[str, str]) -> None:
+        self.intake = Intake(settings, topics)
+        self.scene = Scene(settings.memory.seconds)
+        self.pipeline = Pipeline(settings)
+
+    def jobs_of(self, work: Work) -> list[Job]:
+        """Every sweep enters the scene, whichever of the jobs are then served."""
+        for placed in work.sweeps:
+            self.scene.add(placed)
+        return work.jobs
+
+    def dropped(self, job: Job, fault: FaultError, now_s: float) -> None:
+        self.intake.cameras[job.camera.name].health.dropped(fault, now_s)
