@@ -22,4 +22,5 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy dc_ros
+	$(BIN)/lint-imports
 unexport SOURCE
