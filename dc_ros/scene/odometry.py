@@ -10,7 +10,7 @@ from dc_ros.geometry.rigid import invert
 from dc_ros.scene.motion import Motion
 from dc_ros.scene.registration import KEYFRAMES, Fit, LocalMap, Scan
 
-NEAR, WIDE = (1,), (8, 2, 1)  # reaches of a search from a good guess, and from a poor one
+NEAR, WIDE = (0.8,), (8, 2, 0.8)  # reaches of a search from a good guess, and from a poor one
 LEAST_POINTS, LEAST_INLIERS = 50, 0.45
 LONGEST_GAP_S = 2.0
 KEYFRAME_S = (0.15, 1.0)  # the soonest while moving, and the latest

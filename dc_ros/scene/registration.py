@@ -9,9 +9,9 @@ import small_gicp
 from dc_ros.geometry.motion import along, twist_between
 from dc_ros.geometry.rigid import apply, from_quaternion, invert, to_quaternion
 
-SAMPLED, MATCHED = 12_000, 1000  # of a sweep's points, at most
+SAMPLED, MATCHED = 12_000, 1500  # of a sweep's points, at most
 VOXEL_SHARE, VOXEL_M = 0.04, (0.1, 1.0)  # of the median range, so that rooms and roads cost alike
-KEYFRAMES = 4
+KEYFRAMES = 8
 # The share of the matches that must resist a motion for it to be measured. Noisy normals alone give a corridor 0.01.
 LEAST_CONSTRAINT = 0.025
 
