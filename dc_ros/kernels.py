@@ -22,6 +22,7 @@ U: Any = np.uint32
 
 # All of fastmath but the promise of no NaN and no infinity: sensors send both.
 OPTIONS = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
+WORTH_SHARING = 25_000  # returns; for fewer, waking a thread costs what it gains
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (dc_ros[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
@@ -36,19 +37,17 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(forceinline=True, **OPTIONS)(function))
 
 
-def share_rows(work: Callable, threads: int, rows: int, *arguments: Any) -> None:
+def share_rows(work: Callable, threads: int, rows: int, *arguments: Any) -> list:
     """Run `work(first, last, *arguments)`, which must release the GIL, over a part of the rows on each thread.
 
+    Gives the parts' results in order.
     The helpers sleep between calls, so they never compete with ONNX Runtime's threads or another process.
     """
     own, *others = pairwise(rows * part // threads for part in range(threads + 1))
     offered = [(_helpers(os.getpid(), threads - 1).submit(work, *part, *arguments), part) for part in others]
-    work(*own, *arguments)
-    for future, part in offered:
-        if future.cancel():  # no core was free to start it
-            work(*part, *arguments)
-        else:
-            future.result()
+    results = [work(*own, *arguments)]
+    # A part that no core was free to start is done here.
+    return results + [work(*part, *arguments) if future.cancel() else future.result() for future, part in offered]
 
 
 @cache

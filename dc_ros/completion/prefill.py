@@ -104,18 +104,18 @@ def prefill(
     `least` is the fewest rows and columns to fill, both even. With `lidar_origin`, returns that the camera cannot see
     are left out. `coded` gives the features as bytes.
     """
-    where = pixels_with_depth(sparse)
+    where = pixels_with_depth(sparse, threads)
     if lidar_origin is not None:
-        where = where[~hidden(sparse, where, K, lidar_origin)]
+        where = where[~hidden(sparse, where, K, lidar_origin, threads)]
     if not len(where):
         raise ValueError("the sparse depth has no return: no pixel holds a positive, finite depth")
     height, width = sparse.shape
     cell = cell_size(K, height, width, cells_per_radian)
     rows, columns = max(_round_up(height / cell, 8), least[0]), max(_round_up(width / cell, 8), least[1])
     assert columns <= MOST_COLUMNS and keys_hold(rows, columns), f"{rows}x{columns} cells are too many"
-    image = _shrunk(rgb, cell)
+    image = _shrunk(rgb, cell, threads)
     unit = sparse.flat[where[0]]
-    table, keys = survey(sparse, where, unit, image, cell, rows, columns)
+    table, keys = survey(sparse, where, unit, image, cell, rows, columns, threads)
 
     margin = int(table["spacing"].mean()) + 2
     first, last = max(int(table["y"][0]) - margin, 0), min(int(table["y"][-1]) + 2 * margin, rows)
@@ -137,11 +137,15 @@ def prefill(
     return grid
 
 
-def _shrunk(rgb: np.ndarray, cell: int) -> np.ndarray:
+def _shrunk(rgb: np.ndarray, cell: int, threads: int = 1) -> np.ndarray:
     """A pixel a cell, from two bilinear steps: unlike a box filter's, their cost does not grow with the camera."""
     columns, rows = max(rgb.shape[1] // cell, 1), max(rgb.shape[0] // cell, 1)
-    whole = rgb[: rows * cell, : columns * cell]
-    return cv2.resize(cv2.resize(whole, (2 * columns, 2 * rows)) if cell > 2 else whole, (columns, rows))
+
+    def strip(first: int, last: int) -> np.ndarray:
+        part, size = rgb[first * cell : last * cell, : columns * cell], (columns, last - first)
+        return cv2.resize(cv2.resize(part, (2 * size[0], 2 * size[1])) if cell > 2 else part, size)
+
+    return np.concatenate(share_rows(strip, min(threads, rows) if cell > 2 else 1, rows))
 
 
 def _round_up(value: float, multiple: int) -> int:

@@ -6,7 +6,8 @@ rings, so it serves rosettes and scattered points too.
 
 import numpy as np
 
-from dc_ros.kernels import F, U, inline, kernel
+from dc_ros.kernels import WORTH_SHARING, F, U, inline, kernel, share_rows
+from dc_ros.limits import MAX_SIDE
 
 UP_LEFT, UP_RIGHT, DOWN_LEFT, DOWN_RIGHT = range(4)
 
@@ -15,6 +16,8 @@ INDEX_BITS = 19
 INDEX = (1 << INDEX_BITS) - 1
 ROW_STEP, COLUMN_STEP = 1 << INDEX_BITS, 2 << INDEX_BITS  # columns cost double: prefer the next ring
 NONE = 4000 << INDEX_BITS
+LAST_ROW = 0x7FFF
+assert MAX_SIDE <= LAST_ROW
 
 
 # A return. Depths are inverse, which is linear across a plane. A colour is three bytes, red the lowest.
@@ -77,33 +80,60 @@ def _rounded(value: float) -> float:
     return np.int32((F(value).view(np.int32) + 0x800) & -0x1000).view(F)
 
 
-@kernel
 def survey(
-    sparse: np.ndarray, where: np.ndarray, unit: float, image: np.ndarray, cell: int, height: int, width: int
+    sparse: np.ndarray,
+    where: np.ndarray,
+    unit: float,
+    image: np.ndarray,
+    cell: int,
+    height: int,
+    width: int,
+    threads: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The table of returns, one a cell at most, and the keys [quadrant, row, column] of every cell.
 
     Depths in the table are in units of `unit`.
     """
-    table = np.zeros(min(len(where), height * width), RETURN)
-    own = np.full((height, width), NONE, np.int32)
-    count, v, stride, per_pixel = 0, 0, sparse.shape[1], 1 / cell
+    own, chosen = _nearest_in_cells(sparse, where, unit, cell, height, width)
+    count, keys = len(chosen), _quadrant_keys(own)
+    table, threads = np.empty(count, RETURN), threads if count > WORTH_SHARING else 1
+    share_rows(_enter, threads, count, chosen, image, cell, table)
+    share_rows(_slopes, threads, count, table, keys)
+    ranks = _settle(table, height)
+    around = np.empty((count, 8), U)  # for each quadrant, a neighbour on the next ring and one on its own
+    nears = np.empty(count, F)
+    share_rows(_envelopes, threads, count, table, keys, ranks, around, nears)
+    _widen(table, around, nears)
+    return table, keys
+
+
+@kernel
+def _nearest_in_cells(
+    sparse: np.ndarray, where: np.ndarray, unit: float, cell: int, height: int, width: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's index, or NONE. And for each index, a rank with the pixel's row and cell's column for its colour."""
+    own, chosen = np.full((height, width), NONE, np.int32), np.zeros(min(len(where), height * width), np.int64)
+    stride = sparse.shape[1]
+    count, v, y, columns = 0, 0, U(0), (np.arange(stride) // cell).astype(U)
     for pixel in where:
         while pixel >= (v + 1) * stride:
-            v += 1
-        u = pixel - v * stride
-        y, x = U((v + 0.5) * per_pixel), U((u + 0.5) * per_pixel)
-        if own[y, x] == NONE:
-            own[y, x] = count
-            count += 1
-        entry, inverse = table[U(own[y, x])], _rounded(unit / sparse[U(v), U(u)])
-        if inverse > entry.inverse:
-            entry.x, entry.y, entry.inverse, entry.colour = x, y, inverse, colour_at(image, int(x), int(y))
-            entry.offset = (v + 0.5) * per_pixel - 0.5 - y
-    table, keys = table[:count], _quadrant_keys(own)
-    _slopes(table, keys)
-    _envelopes(table, keys)
-    return table, keys
+            v, y = v + 1, U((v + 1) // cell)
+        u = U(pixel - v * stride)
+        index = own[y, columns[u]] = min(own[y, columns[u]], count)
+        count += index == count
+        # The row counts down, so that the upper of two equal returns wins.
+        rank = _rank(_rounded(unit / sparse[U(v), u]), LAST_ROW - v << 16 | np.int64(columns[u]))
+        chosen[U(index)] = max(chosen[U(index)], rank)
+    return own, chosen[:count]
+
+
+@kernel
+def _enter(first: int, last: int, chosen: np.ndarray, image: np.ndarray, cell: int, table: np.ndarray) -> None:
+    per_pixel = 1 / cell
+    for i in range(U(first), U(last)):
+        entry, x, row = table[i], chosen[i] & 0xFFFF, (LAST_ROW - (chosen[i] >> 16 & 0xFFFF) + 0.5) * per_pixel
+        entry.x, entry.y, entry.offset = x, int(row), row - 0.5 - int(row)
+        entry.inverse, entry.colour = inverse_of(chosen[i]), colour_at(image, x, int(row))
 
 
 @kernel
@@ -127,11 +157,10 @@ def _quadrant_keys(own: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _slopes(table: np.ndarray, keys: np.ndarray) -> None:
-    """Each return's slopes and ring spacing. Then its depth is moved to the centre of its cell."""
+def _slopes(first: int, last: int, table: np.ndarray, keys: np.ndarray) -> None:
+    """Each return's slopes and ring spacing, which is 0 for a lone one."""
     height = keys.shape[1]
-    counts = np.zeros(height + 1, np.int32)
-    for i in range(len(table)):
+    for i in range(first, last):
         own, gap = table[i], F(height)
         for step in (-1, 1):
             row, x = U(min(max(int(own.y) + step, 0), height - 1)), U(own.x)
@@ -146,7 +175,14 @@ def _slopes(table: np.ndarray, keys: np.ndarray) -> None:
             own.slope_up, own.slope_down = (slope if step < 0 else own.slope_up), slope
             gap = min(gap, abs(rows)) if found else gap
         own.spacing = gap if gap < height else F(0)
-        counts[U(own.spacing)] += 1
+
+
+@kernel
+def _settle(table: np.ndarray, height: int) -> np.ndarray:
+    """Bound the spacings, and move each depth to the centre of its cell. Gives the returns' ranks."""
+    counts, ranks = np.zeros(height + 1, np.int32), np.empty(len(table), np.int64)
+    for i in range(len(table)):
+        counts[U(table[i].spacing)] += 1
     # A lone return must not claim the void around it, nor a crowded one deny the gap beside it.
     counts[0] = 0 if counts[0] < len(table) // 2 else counts[0]
     usual = F(max(np.searchsorted(np.cumsum(counts), counts.sum() / 2), 1))
@@ -154,17 +190,17 @@ def _slopes(table: np.ndarray, keys: np.ndarray) -> None:
         own = table[i]
         own.spacing = min(max(own.spacing, usual), F(4) * usual)
         own.inverse -= own.offset * minmod(own.slope_up, own.slope_down)
+        ranks[i] = _rank(own.inverse, own.colour)
+    return ranks
 
 
 @kernel
-def _envelopes(table: np.ndarray, keys: np.ndarray) -> None:
-    """The nearest and farthest of each return's neighbours, and the nearest of theirs."""
+def _envelopes(
+    first: int, last: int, table: np.ndarray, keys: np.ndarray, ranks: np.ndarray, around: np.ndarray, nears: np.ndarray
+) -> None:
+    """The nearest and farthest of each return's neighbours."""
     height, width = keys.shape[1:]
-    around = np.empty((len(table), 8), U)  # for each quadrant, a neighbour on the next ring and one on its own
-    ranks, nears = np.empty(len(table), np.int64), np.empty(len(table), F)
-    for i in range(len(table)):
-        ranks[i] = _rank(table[i].inverse, table[i].colour)
-    for i in range(len(table)):
+    for i in range(first, last):
         own = table[i]
         x, y, aside = int(own.x), int(own.y), int(own.spacing * F(0.5)) + 1
         near = far = ranks[i]
@@ -176,6 +212,10 @@ def _envelopes(table: np.ndarray, keys: np.ndarray) -> None:
             around[i, quadrant], around[i, 4 + quadrant] = j, k
             near, far = max(near, ranks[j], ranks[k]), min(far, ranks[j], ranks[k])
         own.near, own.far, nears[i] = near, far, inverse_of(near)
+
+
+@kernel
+def _widen(table: np.ndarray, around: np.ndarray, nears: np.ndarray) -> None:
     for i in range(len(table)):
         wide = nears[i]
         for k in range(8):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dc_ros.kernels import kernel
+from dc_ros.kernels import F, kernel, share_rows
 
 NEAREST_M = 0.01
 FARTHEST_M = 10_000.0
@@ -30,10 +30,29 @@ def _z_buffer(points: np.ndarray, K: np.ndarray, sparse: np.ndarray) -> None:
                 sparse[int(v), int(u)] = z
 
 
-def pixels_with_depth(depth: np.ndarray) -> np.ndarray:
+def pixels_with_depth(depth: np.ndarray, threads: int = 1) -> np.ndarray:
     """Ascending flat indices of the pixels that are positive and finite."""
-    where = np.flatnonzero(depth > 1e-12)
-    return where[depth.take(where) < 1e12]
+    return np.concatenate(share_rows(_with_depth, threads, len(depth), np.require(depth, np.float32, ("C", "W"))))
+
+
+@kernel
+def _with_depth(first: int, last: int, depth: np.ndarray) -> np.ndarray:
+    """Rows are marked at once, and the marks are then read eight at a time, since most are clear."""
+    width = depth.shape[1]
+    words = np.zeros(width // 8 + 1, np.uint64)
+    marks, where, count = words.view(np.uint8), np.empty(16 * width, np.int64), np.uint64(0)
+    for v in range(first, last):
+        if count + width + 8 > len(where):
+            where = np.concatenate((where, np.empty(3 * len(where), np.int64)))
+        row = depth[v]
+        for u in range(width):
+            marks[u] = (row[u] > F(1e-12)) & (row[u] < F(1e12))
+        for word in range(len(words)):
+            if words[word]:
+                for u in range(8 * word, 8 * word + 8):
+                    where[count] = v * width + u
+                    count += marks[np.uint64(u)]
+    return where[:count]
 
 
 def unproject(u: np.ndarray, v: np.ndarray, depth: np.ndarray, K: np.ndarray) -> np.ndarray:

@@ -5,10 +5,13 @@ is hidden when the camera sees such a patch well in front of it. Patches are dra
 corner, so ground at a grazing angle never hides itself.
 """
 
+from functools import reduce
+from typing import NamedTuple
+
 import numpy as np
 
 from dc_ros.geometry.projection import pixels_with_depth
-from dc_ros.kernels import U, inline, kernel
+from dc_ros.kernels import WORTH_SHARING, U, inline, kernel, share_rows
 
 BINS_PER_RADIAN = 300
 WIDEST_RING_GAP = 24  # bins: 4.5 degrees
@@ -17,29 +20,51 @@ SAME_SURFACE = 0.88  # least ratio of depths within a patch
 IN_FRONT = 0.88  # greatest ratio of a patch's depth to that of a return which it hides
 
 
-def without_hidden(sparse: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray) -> np.ndarray:
+class Binned(NamedTuple):
+    depth: np.ndarray  # [returns]
+    camera: np.ndarray  # [returns, 2]: the column and row of the bin in which the camera sees each
+    lidar: np.ndarray  # the same for the LiDAR
+
+
+def without_hidden(sparse: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray, threads: int = 1) -> np.ndarray:
     """A copy of `sparse` without the returns that lie behind a nearer surface."""
     visible = np.array(sparse, np.float32, order="C")
-    where = pixels_with_depth(visible)
-    visible.flat[where[hidden(visible, where, K, lidar_origin)]] = 0
+    where = pixels_with_depth(visible, threads)
+    visible.put(where[hidden(visible, where, K, lidar_origin, threads)], 0)
     return visible
 
 
-def hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray) -> np.ndarray:
+def hidden(
+    sparse: np.ndarray, where: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray, threads: int = 1
+) -> np.ndarray:
     """For each of the ascending flat indices `where`, whether its return lies behind a nearer surface."""
-    if not len(where):
+    count = len(where)
+    if not count:
         return np.zeros(0, np.bool_)
-    return _hidden(sparse, where, np.ascontiguousarray(K, np.float64), np.array(lidar_origin, np.float64))
+    threads = threads if count > WORTH_SHARING else 1
+    binned = Binned(np.empty(count, np.float32), np.empty((count, 2), U), np.empty((count, 2), U))
+    share_rows(
+        _to_bins,
+        threads,
+        count,
+        sparse,
+        where,
+        np.array(K, np.float64, order="C"),
+        np.array(lidar_origin, np.float64),
+        binned,
+    )
+    seen, shape = _grids(binned)
+    return _behind(binned, reduce(np.minimum, share_rows(_patches, threads, count, binned, seen, shape)))
 
 
 @kernel
-def _hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.ndarray) -> np.ndarray:
-    count, width, v = len(where), sparse.shape[1], 0
-    depth = np.empty(count, np.float32)
-    camera, lidar = np.empty((count, 2), U), np.empty((count, 2), U)  # column and row of the bin, as each sees it
+def _to_bins(
+    first: int, last: int, sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.ndarray, binned: Binned
+) -> None:
+    (depth, camera, lidar), width = binned, sparse.shape[1]
     per_fx, per_fy, cx, cy = 1 / K[0, 0], 1 / K[1, 1], K[0, 2], K[1, 2]
-    right, down, forward = origin
-    for i in range(count):
+    (right, down, forward), v = origin, 0
+    for i in range(U(first), U(last)):
         while where[i] >= (v + 1) * width:
             v += 1
         u = where[i] - v * width
@@ -47,17 +72,25 @@ def _hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.nda
         x, y, per_ahead = (u - cx) * per_fx, (v - cy) * per_fy, 1 / max(z - forward, 1e-3 * z)
         camera[i, 0], camera[i, 1] = _bin(x), _bin(y)
         lidar[i, 0], lidar[i, 1] = _bin((x * z - right) * per_ahead), _bin((y * z - down) * per_ahead)
+
+
+@kernel
+def _grids(binned: Binned) -> tuple[np.ndarray, tuple[int, int]]:
+    """The return in each of the LiDAR's bins, or -1, and the shape of the camera's bins."""
+    lidar = binned.lidar
     seen = np.full(_fit(lidar, WIDEST_RING_GAP), -1, np.int32)
-    front = np.full(_fit(camera, 1), np.inf, np.float32)
-    for i in range(count):
+    for i in range(len(lidar)):
         seen[lidar[i, 1], lidar[i, 0]] = i
-    for i in range(count):
-        below = _neighbour(seen, lidar[i, 0], lidar[i, 1], 0, 1, WIDEST_RING_GAP)
-        beside = _neighbour(seen, lidar[i, 0], lidar[i, 1], 1, 0, WIDEST_STEP)
-        if below < 0 or min(depth[i], depth[below]) < SAME_SURFACE * max(depth[i], depth[below]):
-            below = i
-        if beside < 0 or min(depth[i], depth[beside]) < SAME_SURFACE * max(depth[i], depth[beside]):
-            beside = i
+    return seen, _fit(binned.camera, 1)
+
+
+@kernel
+def _patches(first: int, last: int, binned: Binned, seen: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The depth of the nearest of these returns' patches, in each of the camera's bins."""
+    (depth, camera, lidar), front = binned, np.full(shape, np.inf, np.float32)
+    for i in range(U(first), U(last)):
+        below = _joined(depth, i, _neighbour(seen, lidar[i, 0], lidar[i, 1], 0, 1, WIDEST_RING_GAP))
+        beside = _joined(depth, i, _neighbour(seen, lidar[i, 0], lidar[i, 1], 1, 0, WIDEST_STEP))
         z = max(depth[i], depth[below], depth[beside])
         top, bottom = _span(camera[i, 1], camera[below, 1], camera[beside, 1])
         left, right = _span(camera[i, 0], camera[below, 0], camera[beside, 0])
@@ -65,10 +98,22 @@ def _hidden(sparse: np.ndarray, where: np.ndarray, K: np.ndarray, origin: np.nda
             for row in range(top, bottom + 1):
                 for column in range(left, right + 1):
                     front[U(row), U(column)] = min(front[U(row), U(column)], z)
-    behind = np.empty(count, np.bool_)
-    for i in range(count):
-        behind[i] = front[camera[i, 1], camera[i, 0]] < IN_FRONT * depth[i]
+    return front
+
+
+@kernel
+def _behind(binned: Binned, front: np.ndarray) -> np.ndarray:
+    behind = np.empty(len(binned.depth), np.bool_)
+    for i in range(len(behind)):
+        behind[i] = front[binned.camera[i, 1], binned.camera[i, 0]] < IN_FRONT * binned.depth[i]
     return behind
+
+
+@inline
+def _joined(depth: np.ndarray, own: int, other: int) -> int:
+    """The other return, if there is one and it lies on the same surface. Else the own one."""
+    other = U(own if other < 0 else other)
+    return other if min(depth[own], depth[other]) >= SAME_SURFACE * max(depth[own], depth[other]) else U(own)
 
 
 @inline

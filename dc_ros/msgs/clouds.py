@@ -83,6 +83,10 @@ def decode_points(message: Any) -> np.ndarray:
     if len(axes) < 3:
         names = ", ".join(field.name for field in message.fields)
         raise ValueError(f"the cloud needs floating-point fields x, y and z, and has: {names}")
+    x, y, z = (next(field.offset for field in message.fields if field.name == name) for name in "xyz")
+    if (y, z) == (x + 4, x + 8) and all(axis.dtype == np.float32 for axis in axes):  # as most drivers write them
+        triples = np.ndarray(axes[0].shape, "V12", memoryview(message.data), x, axes[0].strides)
+        return triples.copy().view(np.float32).reshape(-1, 3)
     with np.errstate(invalid="ignore"):
         return np.stack(axes, axis=-1).reshape(-1, 3)
 

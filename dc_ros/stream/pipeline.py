@@ -13,7 +13,7 @@ from dc_ros.geometry.motion import to_camera
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.geometry.visibility import without_hidden
-from dc_ros.kernels import kernel
+from dc_ros.kernels import kernel, share_rows
 from dc_ros.rig.camera import Camera, read_camera
 from dc_ros.scene.album import Album, Thumbnail
 from dc_ros.scene.odometry import Tracking
@@ -94,7 +94,7 @@ class Pipeline:
             rgb = job.image.decode()
         self.stopwatch.lap("decode")
         camera = self._camera(job.camera, (rgb.shape[1], rgb.shape[0]))
-        rgb = camera.rectify(rgb)
+        rgb = camera.rectify(rgb, self.settings.threads)
         self.stopwatch.lap("rectify")
 
         projected = Projected(job, camera, rgb, [], [], [])
@@ -131,7 +131,8 @@ class Pipeline:
         self.completer.max_relative_sigma = settings.depth.max_relative_sigma
         completion = complete_with_past(self.completer, projected.rgb, sparse, K, origin, recalled and recalled.past)
         trusted = completion.trusted if seen is None else completion.trusted & seen
-        depth, count = _published(completion.depth, trusted, settings.depth.min_range, settings.depth.max_range)
+        depth, limits = np.empty_like(completion.depth), (settings.depth.min_range, settings.depth.max_range)
+        count = sum(share_rows(_publish, settings.threads, len(depth), completion.depth, trusted, *limits, depth))
         if count < LEAST_RETURNS:
             text = f"only {count} pixels are trusted and in range. Check depth.min_range and depth.max_range"
             raise FaultError(Cause.NOTHING_TRUSTED, text)
@@ -205,11 +206,14 @@ def _nearest(layers: list[np.ndarray]) -> np.ndarray:
 
 
 @kernel
-def _published(depth: np.ndarray, trusted: np.ndarray, near_m: float, far_m: float) -> tuple[np.ndarray, int]:
-    masked, count = np.empty_like(depth), 0
-    for v in range(depth.shape[0]):
-        for u in range(depth.shape[1]):
-            kept = trusted[v, u] & (depth[v, u] >= near_m) & (depth[v, u] <= far_m)
-            masked[v, u] = depth[v, u] if kept else np.float32(np.nan)
+def _publish(
+    first: int, last: int, depth: np.ndarray, trusted: np.ndarray, near_m: float, far_m: float, masked: np.ndarray
+) -> int:
+    count = 0
+    for v in range(first, last):
+        row, trust, out = depth[v], trusted[v], masked[v]
+        for u in range(len(row)):
+            kept = trust[u] & (row[u] >= near_m) & (row[u] <= far_m)
+            out[u] = row[u] if kept else np.float32(np.nan)
             count += kept
-    return masked, count
+    return count

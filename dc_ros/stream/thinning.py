@@ -20,27 +20,36 @@ def thinned_pixels(depth: np.ndarray, K: np.ndarray, voxel_m: float, range_m: fl
     forget one, which costs a second point in it and never loses an obstacle.
     """
     height, width = depth.shape
-    seen, chosen, count = np.full(SLOTS, -1, np.int64), np.empty(depth.size, np.int64), 0
+    seen, chosen, count = np.full(SLOTS, -1, np.int64), np.empty(depth.size, np.int32), 0
     across = ((np.arange(width) - K[0, 2]) / K[0, 0] / voxel_m).astype(F)
-    keys, above, fresh = np.full(width + 1, -1, np.int64), np.full(width + 1, -1, np.int64), np.empty(width, np.bool_)
+    keys, above = np.full(width + 1, -1, np.int64), np.full(width + 1, -1, np.int64)  # with one more on the left
+    words = np.zeros(width // 8 + 1, np.uint64)
+    fresh = words.view(np.uint8)  # whether a pixel's voxel differs from those left of and above it; read eight at once
+    farthest, per_voxel = F(range_m), F(1 / voxel_m)
     for v in range(height):
-        down = F((v - K[1, 2]) / K[1, 1] / voxel_m)
+        row, down, known = depth[v], F((v - K[1, 2]) / K[1, 1] / voxel_m), False
         for u in range(width):
-            z = min(depth[v, u], F(range_m)) if depth[v, u] > 0 else F(0)
-            x = np.int64(np.floor(across[u] * z))
-            y = np.int64(np.floor(down * z * (F(1) if z < F(range_m) else F(1 / FAR_ROWS))))
-            layer = np.int64(z * F(1 / voxel_m) + F(z >= F(range_m)))
+            known |= row[u] > 0
+        if not known:
+            continue
+        keys, above = above, keys
+        for u in range(width):
+            z = min(row[u], farthest) if row[u] > 0 else F(0)
+            x = np.int32(np.floor(across[u] * z))
+            y = np.int32(np.floor(down * z * (F(1) if z < farthest else F(1 / FAR_ROWS))))
+            layer = np.int32(z * per_voxel + F(z >= farthest))
             keys[u + 1] = x + (y << 21) + (layer + 1 << 42) if z > 0 else -1
         for u in range(width):
             fresh[u] = (keys[u + 1] >= 0) & (keys[u + 1] != keys[u]) & (keys[u + 1] != above[u + 1])
-            above[u + 1] = keys[u + 1]
-        for u in range(width):
-            if fresh[u]:
-                slot = np.uint32((keys[u + 1] * 0x61C8864680B583EB >> 47) & (SLOTS - 1))
-                chosen[count] = v * width + u
-                count += seen[slot] != keys[u + 1]
-                seen[slot] = keys[u + 1]
-    return chosen[:count]
+        for word in range(len(words)):
+            if words[word]:
+                for u in range(8 * word, 8 * word + 8):
+                    if fresh[u]:
+                        slot = np.uint32((keys[u + 1] * 0x61C8864680B583EB >> 47) & (SLOTS - 1))
+                        chosen[count] = v * width + u
+                        count += seen[slot] != keys[u + 1]
+                        seen[slot] = keys[u + 1]
+    return chosen[:count].astype(np.int64)
 
 
 @kernel
