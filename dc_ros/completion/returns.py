@@ -58,7 +58,7 @@ def source(key: int) -> int:
 
 
 @inline
-def _rank(inverse: float, colour: int) -> np.int64:
+def _rank(inverse: float, colour: int | np.int64) -> np.int64:
     """Depth in the high half and colour in the low three bytes: one min or max finds both, with no branch."""
     return np.int64(F(inverse).view(np.int32)) << 32 | colour
 
