@@ -33,8 +33,12 @@ class Tracking(Enum):
 
     @property
     def continues(self) -> bool:
-        """Whether earlier sweeps may still be placed from this one."""
-        return self in (Tracking.TF, Tracking.LIDAR, Tracking.UNCONSTRAINED)
+        """Whether earlier sweeps may still be placed from this one, if only because the robot stands."""
+        return self.tracked or self in (Tracking.UNCONSTRAINED, Tracking.LOST)
+
+    @property
+    def tracked(self) -> bool:
+        return self in (Tracking.TF, Tracking.LIDAR)
 
 
 class Fix(NamedTuple):
@@ -48,7 +52,7 @@ class Odometry:
     def __init__(self) -> None:
         self.fix: Fix | None = None
         self._motion: Motion | None = None
-        self._map, self._keyframe_ns = LocalMap(), 0
+        self._map, self._keyframe_ns, self._inliers = LocalMap(), 0, 0.0
         self._last_scan: Scan | None = None
 
     def locate(self, points: np.ndarray, stamp_ns: int, motion: Motion) -> Fix:
@@ -57,7 +61,7 @@ class Odometry:
         seconds = (stamp_ns - last.stamp_ns) / 1e9 if last else 0
         if last is None or not 0 < seconds < LONGEST_GAP_S or motion.jumped:
             self.fix = Fix(Tracking.JUMPED if motion.jumped else Tracking.STARTING, stamp_ns, np.eye(4))
-            self._map = LocalMap()
+            self._map, self._inliers = LocalMap(), 0.0
         elif (step := self._step_in_tf(motion)) is not None:
             self.fix = self._checked(scan, stamp_ns, last, step, seconds)
         else:
@@ -89,9 +93,13 @@ class Odometry:
     def _checked(self, scan: Scan, stamp_ns: int, last: Fix, step: np.ndarray, seconds: float) -> Fix:
         guess = last.world_from_lidar @ step
         fit = self._fit(scan, guess, good_guess=True)
-        if fit.inliers < LEAST_INLIERS:
+        # A rosette's first sweeps hardly overlap, so only a fall in the matches speaks against TF.
+        fell, self._inliers = fit.inliers < min(LEAST_INLIERS, 0.7 * self._inliers), fit.inliers
+        if fell:
             self._map = LocalMap()
             return Fix(Tracking.CONTRADICTED, stamp_ns, np.eye(4))
+        if fit.inliers < LEAST_INLIERS:
+            return Fix(Tracking.TF, stamp_ns, guess)
         twist = twist_between(last.world_from_lidar, fit.world_from_lidar, seconds) if fit.constrained else None
         allowed_m = 0.02 + 0.2 * scan.voxel_m + 0.15 * _size(np.eye(4), step, scan)
         agrees = _size(guess, fit.world_from_lidar, scan) < allowed_m
@@ -105,7 +113,7 @@ class Odometry:
         sudden = twist is not None and _size(guess, fit.world_from_lidar, scan) > scan.voxel_m + 20 * seconds**2
         if fit.inliers < LEAST_INLIERS or sudden:
             self._map = LocalMap()
-            return Fix(Tracking.LOST, stamp_ns, np.eye(4))
+            return Fix(Tracking.LOST, stamp_ns, last.world_from_lidar)
         if not fit.constrained:
             return Fix(Tracking.UNCONSTRAINED, stamp_ns, fit.world_from_lidar)
         twist = twist_between(last.world_from_lidar, fit.world_from_lidar, seconds)

@@ -87,7 +87,8 @@ def _survey(points: np.ndarray) -> tuple[np.ndarray, int, np.ndarray, np.ndarray
     facing = np.zeros(count, np.bool_)
     for i in range(count):
         y, x = rows[i] - first_row, columns[i]
-        for other in (below[y, x], above[y, x]):
+        # The adjacent rows are skipped, since a ring may run along the border between two.
+        for other in (below[max(y - 1, 0), x], above[min(y + 1, height - 1), x]):
             if other >= 0:  # at 45 degrees, range changes by as much as the beams are apart
                 apart = distances[i] * F(abs(other - y) * 2 / ROWS)
                 facing[i] |= abs(own[other, x, 0] - distances[i]) < apart + F(0.02)

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from dc_ros.geometry.rigid import invert
 from dc_ros.kernels import F, U, inline, kernel
 from dc_ros.scene.album import Album, Thumbnail
+from dc_ros.scene.faces import Faces
 from dc_ros.scene.memory import Remembered, moved
 from dc_ros.scene.ranges import AGREES, OCCLUDED, OUTSIDE, SEEN_THROUGH, Ranges, verdict
 
 NEAREST_M = F(0.05)
 BLIND_WITHIN_M = F(10)  # outside the LiDAR's field, only what the robot may soon touch is worth the risk
-SAME_COLOUR = 45  # the greatest difference, summed over red, green and blue
-OCCLUDER_BINS_PER_RADIAN, OCCLUDER_GAPS = 115, (9, 5)  # half degrees; the rows and columns that a face may have empty
+SAME_COLOUR = 60  # the greatest difference, summed over red, green and blue
 
 
 class Past(NamedTuple):
@@ -28,7 +27,7 @@ class Past(NamedTuple):
 
 class Recalled(NamedTuple):
     past: Past  # within the LiDARs' field, where the present returns can judge them
-    blind: Past  # obstacles' faces that have left the field, and that the camera still sees
+    blind: Faces | None  # obstacles that have left the field, and that the camera still sees
 
 
 class _Witness(NamedTuple):
@@ -72,20 +71,15 @@ def recall(
         for ranges, lidar_from_camera in judges:
             _judge(points, lidar_from_camera, ranges, verdicts)
         then = _witness(album.nearest(sweep.stamp_ns), now)
-        kept = _confirmed(points, verdicts, sweep.facing[indices], then, current)
+        kept, unchanged = _confirmed(points, verdicts, sweep.facing[indices], then, current)
         age_s = np.full(len(kept), (now.stamp_ns - sweep.stamp_ns) / 1e9, F)
-        found.append((pixels[kept], points[kept, 2], age_s, verdicts[kept] == OUTSIDE))
-    *columns, blind = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    return Recalled(Past(*(column[~blind] for column in columns)), Past(*(column[blind] for column in columns)))
-
-
-def paint_blind(sparse: np.ndarray, blind: Past, K: np.ndarray) -> None:
-    """Adds those returns to `sparse`, and removes the ones that the LiDAR has from behind them."""
-    side = max(round(K[0, 0] / OCCLUDER_BINS_PER_RADIAN), 1)
-    v, u = np.divmod(blind.pixels, sparse.shape[1])
-    nearness = np.zeros((-(-sparse.shape[0] // side), -(-sparse.shape[1] // side)), F)
-    np.maximum.at(nearness, (v // side, u // side), 1 / blind.depth)
-    _paint(sparse, blind.pixels, blind.depth, cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones(OCCLUDER_GAPS)), side)
+        found.append((pixels[kept], points[kept, 2], age_s, verdicts[kept] == OUTSIDE, unchanged))
+    pixels, depth, age_s, outside, unchanged = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    faces = Faces.of(pixels[outside], depth[outside], unchanged[outside], K, shape)
+    used = ~outside & unchanged
+    if faces:
+        used &= ~faces.hide(pixels, depth)
+    return Recalled(Past(pixels[used], depth[used], age_s[used]), faces)
 
 
 def _witness(thumbnail: Thumbnail, now: Thumbnail) -> _Witness:
@@ -139,43 +133,24 @@ def _pixel(witness: _Witness, x: float, y: float, z: float) -> tuple[int, int]:
 @kernel
 def _confirmed(
     points: np.ndarray, verdicts: np.ndarray, facing: np.ndarray, then: _Witness, now: _Witness
-) -> np.ndarray:
-    """Indices of the points to use. Where no present return bears one out, it must still have its colour.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Indices of the points that the present sweeps allow, and whether the camera still sees each in its colour.
 
     Ground outside the field is never used: the robot's own body, or anything put down, may cover it.
     """
-    kept, count = np.empty(len(points), np.int64), 0
+    kept, unchanged, count = np.empty(len(points), np.int64), np.empty(len(points), np.bool_), 0
     for i in range(len(points)):
         x, y, z, said = points[i, 0], points[i, 1], points[i, 2], verdicts[i]
         if said in (SEEN_THROUGH, OCCLUDED) or (said == OUTSIDE and not (facing[i] and z < BLIND_WITHIN_M)):
             continue
-        if said != AGREES:
+        kept[count], unchanged[count] = i, said == AGREES
+        if said != AGREES or not facing[i]:  # leaves and edges change colour at every step, and yet are there
             (v0, u0), (v1, u1) = _pixel(then, x, y, z), _pixel(now, x, y, z)
-            if min(v0, v1) < 0:
-                continue
-            plain = scaled = F(0)
-            for channel in range(3):
-                before, after = F(then.rgb[v0, u0, channel]), F(now.rgb[v1, u1, channel])
-                plain, scaled = plain + abs(before - after), scaled + abs(then.gain * before - after)
-            if min(plain, scaled) > SAME_COLOUR:
-                continue
-        kept[count] = i
+            if min(v0, v1) >= 0:
+                plain = scaled = F(0)
+                for channel in range(3):
+                    before, after = F(then.rgb[v0, u0, channel]), F(now.rgb[v1, u1, channel])
+                    plain, scaled = plain + abs(before - after), scaled + abs(then.gain * before - after)
+                unchanged[count] = min(plain, scaled) <= SAME_COLOUR
         count += 1
-    return kept[:count]
-
-
-@kernel
-def _paint(sparse: np.ndarray, pixels: np.ndarray, depth: np.ndarray, nearness: np.ndarray, side: int) -> None:
-    height, width = sparse.shape
-    for y in range(nearness.shape[0]):
-        for x in range(nearness.shape[1]):
-            if nearness[y, x] > 0:
-                for v in range(y * side, min((y + 1) * side, height)):
-                    for u in range(x * side, min((x + 1) * side, width)):
-                        sparse[v, u] *= sparse[v, u] * nearness[y, x] < F(1.25)
-    flat = sparse.reshape(-1)
-    for i in range(len(pixels)):
-        if flat[pixels[i]] == 0 and depth[i] * nearness[pixels[i] // width // side, pixels[i] % width // side] < F(
-            1.25
-        ):
-            flat[pixels[i]] = depth[i]
+    return kept[:count], unchanged[:count]

@@ -100,7 +100,7 @@ class Scene:
         # Until its velocity is first measured, a LiDAR's sweeps and the map made of them are still skewed.
         was_skewed = guessed is None and placed.motion.twist is not None
         if last and fix.tracking.continues:
-            tracked = fix.tracking is not Tracking.UNCONSTRAINED and not was_skewed
+            tracked = fix.tracking.tracked and not was_skewed
             placed.tracked_since_ns = last.tracked_since_ns if tracked else placed.middle_ns
             placed.started_ns = last.started_ns
         else:

@@ -17,7 +17,7 @@ from dc_ros.kernels import kernel, share_rows
 from dc_ros.rig.camera import Camera, read_camera
 from dc_ros.scene.album import Album, Thumbnail
 from dc_ros.scene.odometry import Tracking
-from dc_ros.scene.recall import Recalled, paint_blind, recall
+from dc_ros.scene.recall import Recalled, recall
 from dc_ros.stopwatch import Stopwatch
 from dc_ros.stream.health import Served
 from dc_ros.stream.job import CameraSource, Job
@@ -130,6 +130,8 @@ class Pipeline:
 
         self.completer.max_relative_sigma = settings.depth.max_relative_sigma
         completion = complete_with_past(self.completer, projected.rgb, sparse, K, origin, recalled and recalled.past)
+        if recalled and recalled.blind:
+            recalled.blind.fill(*completion)
         trusted = completion.trusted if seen is None else completion.trusted & seen
         depth, limits = np.empty_like(completion.depth), (settings.depth.min_range, settings.depth.max_range)
         count = sum(share_rows(_publish, settings.threads, len(depth), completion.depth, trusted, *limits, depth))
@@ -162,7 +164,7 @@ class Pipeline:
             and (still_ns := album.still_since_ns()) < thumbnail.stamp_ns
         ):
             since_ns = min(since_ns, still_ns - (thumbnail.stamp_ns - lead.middle_ns) - 20_000_000)
-            tracking = Tracking.STANDING if tracking is Tracking.UNCONSTRAINED else tracking
+            tracking = tracking if tracking.tracked else Tracking.STANDING
         present = {
             each.placed.lidar: each.placed for each in job.sightings if each.placed.started_ns == lead.started_ns
         }
@@ -187,14 +189,14 @@ def _visible(projected: Projected, recalled: Recalled | None) -> tuple[np.ndarra
     origins = [
         (rigid(np.eye(3), projected.camera.shift) @ each.camera_from_lidar)[:3, 3] for each in projected.job.sightings
     ]
-    blind = recalled.blind if recalled and len(recalled.blind.pixels) else None
+    blind = recalled.blind if recalled else None
     if len(origins) == 1 and blind is None:
         return projected.layers[0], origins[0]
     sparse = _nearest(
         [without_hidden(layer, projected.K, origin) for layer, origin in zip(projected.layers, origins, strict=True)]
     )
     if blind:
-        paint_blind(sparse, blind, projected.K)
+        blind.paint(sparse)
     return sparse, None
 
 

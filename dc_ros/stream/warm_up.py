@@ -7,7 +7,7 @@ from dc_ros.geometry.projection import unproject
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
-from dc_ros.scene.recall import Past, paint_blind
+from dc_ros.scene.faces import Faces
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
@@ -47,7 +47,9 @@ def warm_up(pipeline: Pipeline) -> None:
         for job in engine.jobs_of(engine.intake.take(index / 10)):
             result = engine.pipeline(job)
     engine.scene.tidy()
-    nothing = Past(np.zeros(1, np.int64), *np.ones((2, 1), np.float32))
-    paint_blind(np.zeros((1, 1), np.float32), nothing, np.eye(3))  # the wall never leaves the LiDAR's field
+    # The wall never leaves the LiDAR's field.
+    faces = Faces(np.ones((1, 1), np.float32), 1, 1)
+    faces.paint(result.depth)
+    faces.fill(*result.completion)
     for output in OUTPUTS.values():
         output.make(result)
