@@ -55,6 +55,16 @@ def from_quaternion(translation: Vector, xyzw: Vector) -> np.ndarray:
     return rigid(np.array(rotation), translation)
 
 
+def checked_rigid(matrix: np.ndarray, name: str) -> np.ndarray:
+    """A copy, with what rounding did to its rotation undone."""
+    pose = np.array(matrix, np.float64)
+    if pose.shape == (4, 4) and np.isfinite(pose).all() and pose[3].tolist() == [0, 0, 0, 1]:
+        rotation = pose[:3, :3]
+        if np.allclose(rotation @ rotation.T, np.eye(3), atol=5e-3) and np.linalg.det(rotation) > 0:
+            return from_quaternion(pose[:3, 3], to_quaternion(pose))
+    raise ValueError(f"{name} is not a rotation and a translation, as a 4x4 matrix row by row")
+
+
 def to_quaternion(transform: np.ndarray) -> np.ndarray:
     """x, y, z, w with w >= 0."""
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = transform[:3, :3].tolist()

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Struct
 
-from dc_ros.geometry.rigid import from_quaternion
+from dc_ros.geometry.rigid import checked_rigid, from_quaternion
 from dc_ros.parameters import about
 
 
@@ -60,11 +60,6 @@ def parse_extrinsics(text: str, name: str = "lidar.extrinsics") -> np.ndarray | 
             return from_quaternion(numbers[:3], numbers[3:])
         if len(numbers) not in (12, 16):
             raise ValueError(f"it has {len(numbers)} numbers, not 7, 12 or 16")
-        pose = np.r_[numbers, [0, 0, 0, 1][: 16 - len(numbers)]].reshape(4, 4)
-        rotation = pose[:3, :3]
-        turns = np.allclose(rotation @ rotation.T, np.eye(3), atol=5e-3) and np.linalg.det(rotation) > 0
-        if not (turns and np.isfinite(pose).all() and pose[3].tolist() == [0, 0, 0, 1]):
-            raise ValueError("the matrix is not a rotation and a translation, row by row")
-        return pose
+        return checked_rigid(np.r_[numbers, [0, 0, 0, 1][: 16 - len(numbers)]].reshape(4, 4), "it")
     except ValueError as error:
         raise ValueError(f"{name} is '{text}': {error}") from error

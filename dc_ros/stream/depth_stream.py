@@ -1,0 +1,91 @@
+"""DepthStream: the node's engine for people without ROS."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dc_ros.completion.pixels import Completion
+from dc_ros.fault import FaultError
+from dc_ros.geometry.calibration import Calibration
+from dc_ros.geometry.rigid import checked_rigid, invert
+from dc_ros.limits import MAX_POINTS, check_image_size
+from dc_ros.msgs.clouds import point_times
+from dc_ros.msgs.images import Image
+from dc_ros.msgs.sweep import Sweep, Timing, returns_of
+from dc_ros.scene.odometry import Tracking
+from dc_ros.stream.engine import Engine
+from dc_ros.stream.job import Job
+from dc_ros.stream.settings import Settings
+from dc_ros.stream.warm_up import INPUTS
+
+EPOCH_NS = 10**12  # added to every stamp, since a stamp of 0 means none in ROS
+FIXED = {"sync.trigger": "image", "sync.wait": 0, "cameras": (), "lidars": ()}
+
+
+class DepthStream:
+    """Sweeps and images in, in the order in which they come; depth out, with the memory that the node has.
+
+    `K` is the 3x3 intrinsics of the rectified images, and `camera_from_lidar` the 4x4 extrinsics. `parameters` are
+    the node's, by name: {"model": "tiny", "memory.seconds": 1.0}. Stamps are seconds on any one clock.
+    """
+
+    def __init__(
+        self, K: np.ndarray, camera_from_lidar: np.ndarray, parameters: Mapping[str, Any] | None = None
+    ) -> None:
+        if np.shape(K) != (3, 3):
+            raise ValueError(f"K must be 3x3, not {np.shape(K)}")
+        values = {**(parameters or {}), **FIXED}
+        self._engine = Engine(Settings().updated(values, own=values), INPUTS)
+        self._intake, self._camera = self._engine.intake, self._engine.intake.cameras[""]
+        self._camera.infos.add(0, Calibration.of((0, 0), np.asarray(K, np.float64)))
+        self._intake.tree.add("lidar", "optical", invert(checked_rigid(camera_from_lidar, "camera_from_lidar")))
+        self.memory = Tracking.STARTING  # whether the last result used the memory; its `value` says why not
+
+    def add_sweep(
+        self,
+        points: np.ndarray,
+        stamp_s: float,
+        times: np.ndarray | None = None,
+        odom_from_lidar: np.ndarray | None = None,
+    ) -> None:
+        """`points` are rows that begin with x, y and z in the LiDAR's frame. `times` are theirs, as the driver gives them.
+
+        `odom_from_lidar` is the LiDAR's pose at the stamp. Without poses, the motion is found from the sweeps.
+        """
+        points = np.asarray(points)
+        if points.ndim != 2 or points.shape[1] < 3 or len(points) > MAX_POINTS:
+            raise ValueError(f"points must be up to {MAX_POINTS} rows of x, y and z, not {points.shape}")
+        if times is not None and np.shape(times) != points.shape[:1]:
+            raise ValueError(f"there are {len(points)} points, but times has shape {np.shape(times)}")
+        stamp_ns = self._posed(stamp_s, odom_from_lidar)
+        returns, kept, origin = returns_of(np.array(points[:, :3], np.result_type(points, np.float32), order="C"))
+        timed = (None, Timing.MISSING) if times is None else point_times(np.asarray(times)[kept], stamp_ns - EPOCH_NS)
+        self._intake.add_sweep(self._intake.lidars[0], Sweep(stamp_ns, "lidar", returns, *timed, None, origin), stamp_s)
+        self._ready(stamp_s)
+
+    def complete(self, rgb: np.ndarray, stamp_s: float, odom_from_lidar: np.ndarray | None = None) -> Completion:
+        """`rgb` is uint8 HxWx3. It is a ValueError if no sweep is recent enough, or none of its returns is in view."""
+        rgb = np.ascontiguousarray(rgb)
+        if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3:
+            raise ValueError(f"rgb must be uint8 HxWx3, not {rgb.dtype} {rgb.shape}")
+        check_image_size(rgb.shape[1], rgb.shape[0])
+        self._camera.health.faults.clear()
+        self._camera.add_image(Image(self._posed(stamp_s, odom_from_lidar), "optical", rgb.nbytes, rgb.copy), stamp_s)
+        for job in self._ready(stamp_s):
+            result = self._engine.pipeline(job)
+            self.memory = result.memory
+            return result.completion._replace(trusted=result.depth > 0)
+        cause, (_, text) = self._camera.health.faults.popitem()
+        raise FaultError(cause, text)
+
+    def _posed(self, stamp_s: float, odom_from_lidar: np.ndarray | None) -> int:
+        if not 0 <= stamp_s < 4e9:
+            raise ValueError(f"the stamp is {stamp_s}; it must be seconds, from 0")
+        stamp_ns = EPOCH_NS + round(stamp_s * 1e9)
+        if odom_from_lidar is not None:
+            self._intake.tree.add("odom", "lidar", checked_rigid(odom_from_lidar, "odom_from_lidar"), stamp_ns, stamp_s)
+        return stamp_ns
+
+    def _ready(self, now_s: float) -> list[Job]:
+        return self._engine.jobs_of(self._intake.take(now_s))
