@@ -230,3 +230,40 @@ def test_a_familys_weights_run_in_the_node(street, tmp_path):
         depths = peer.listen("depth/image_rect")
         peer.play(street)
         assert np.isfinite(depth_in(until(lambda: depths)[0])).mean() > 0.2
+
+
+def test_named_sensors_each_have_topics_and_diagnostics_and_a_dead_one_stops_no_other(street, tmp_path):
+    from test_sensors import renamed, scan_message
+
+    records = street.without("/image", "/camera_info", "/points").all + renamed(street, points="/top/points")
+    records += [Record("/scan", r.time_ns, scan_message(r.time_ns, [3] * 200)) for r in street.records(["/points"])]
+    for name in ("front", "spare"):
+        records += renamed(street, image=f"/{name}/image", camera_info=f"/{name}/camera_info")
+    parameters = {"cameras": ["front", "rear", "spare"], "lidars": ["dead", "top", "low"], "spare.scale": 0.5}
+    with running(tmp_path, {"low/points": "/scan"}, **parameters) as peer:
+        front, spare = (
+            peer.listen(f"/depth_completion/{name}/depth/image_rect", messages.IMAGE) for name in ("front", "spare")
+        )
+        peer.play(Recorded(records), laps=2)
+        until(lambda: len(front) == len(spare) == 20)
+        statuses = {status.name: status for status in peer.heard["/diagnostics"][-1].status}
+    assert (front[-1].width, spare[-1].width) == (480, 240) and (depth_in(front[-1]) < 3).sum() >= 150
+    failed = {name.partition(": ")[2] for name, status in statuses.items() if status.level == b"\x02"}
+    assert len(statuses) == 6 and failed == {"rear", "dead"}
+    assert "/rear/image" in statuses["depth_completion: rear"].message
+
+
+def test_a_live_livox_is_read_where_its_package_is_installed(street, tmp_path):
+    custom = pytest.importorskip("livox_ros_driver2.msg", reason="needs Livox's message package")
+    from dc_ros.msgs.clouds import decode_cloud
+    from dc_ros.ros.convert import to_ros
+
+    sweep = decode_cloud(street.first("/points"))
+    message = custom.CustomMsg(header=to_ros(street.first("/points").header))
+    message.points = [custom.CustomPoint(x=x, y=y, z=z) for x, y, z in sweep.points.tolist()]
+    with running(tmp_path) as peer:
+        heard, publisher = peer.listen("depth/image_rect"), peer.node.create_publisher(custom.CustomMsg, "/points", 5)
+        until(publisher.get_subscription_count)
+        peer.play(street.until(0).without("/points"))
+        publisher.publish(message)
+        assert np.isfinite(depth_in(until(lambda: heard)[0])).mean() > 0.3
