@@ -26,6 +26,7 @@ def open_session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # The rows of a grid vary from frame to frame, and a plan of memory would be kept for each size.
     options.enable_mem_pattern = False
+    options.enable_cpu_mem_arena = False  # which never shrinks, and shares nothing with the other stages
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
