@@ -17,6 +17,15 @@ def stop_on_signals() -> threading.Event:
     return stopping
 
 
+def load_numba_without_scipy() -> None:
+    """numba imports SciPy's BLAS where it can, only to see whether np.correlate may use it. That is slow."""
+    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
+    try:
+        import numba.np.arraymath  # noqa: F401
+    finally:
+        del sys.modules["scipy.linalg.cython_blas"]
+
+
 def main() -> int:
     stopping = stop_on_signals()
     keep_freed_frames()
@@ -29,6 +38,7 @@ def main() -> int:
         if error.name != "rclpy":
             raise
         sys.exit("completion_node needs ROS 2: source your installation, or run `make setup` in the checkout")
+    load_numba_without_scipy()
     import cv2
     from rclpy.executors import SingleThreadedExecutor
     from rclpy.logging import get_logger

@@ -10,6 +10,7 @@ from typing import Any
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
 
+from dc_ros.allocator import release_freed
 from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs import messages
 from dc_ros.ros import parameters
@@ -108,6 +109,7 @@ class CompletionNode(Node):
         warm_up(pipeline)
         completer = pipeline.completer
         self.get_logger().info(f"ready: model {pipeline.settings.model} on {completer.device} in {completer.precision}")
+        release_freed()
         gc.freeze()  # a full collection would walk all of numba, and stall a frame
         self._started_s, self.ready = time.monotonic(), True
         if not self._stopping:

@@ -4,6 +4,7 @@ import numpy as np
 
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.projection import unproject
+from dc_ros.geometry.remapping import remap
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
@@ -51,5 +52,6 @@ def warm_up(pipeline: Pipeline) -> None:
     faces = Faces(np.ones((1, 1), np.float32), 1, 1)
     faces.paint(result.depth)
     faces.fill(*result.completion)
+    remap(result.projected.rgb, *np.zeros((2, 1, 1), np.float32))  # nor does its lens distort
     for output in OUTPUTS.values():
         output.make(result)
