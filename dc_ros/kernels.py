@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -22,6 +21,7 @@ U: Any = np.uint32
 
 # All of fastmath but the promise of no NaN and no infinity: sensors send both.
 OPTIONS = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
+PARTS_PER_THREAD = 2
 WORTH_SHARING = 25_000  # returns; for fewer, waking a thread costs what it gains
 _ROOT = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^from (dc_ros[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -38,16 +38,26 @@ def inline(function: Function) -> Function:
 
 
 def share_rows(work: Callable, threads: int, rows: int, *arguments: Any) -> list:
-    """Run `work(first, last, *arguments)`, which must release the GIL, over a part of the rows on each thread.
+    """Run `work(first, last, *arguments)`, which must release the GIL, over parts of the rows. Gives their results.
 
-    Gives the parts' results in order.
-    The helpers sleep between calls, so they never compete with ONNX Runtime's threads or another process.
+    Each thread takes the next part when it is free, so a thread that has no core holds nothing up. The helpers sleep
+    between calls, and never compete with ONNX Runtime's threads.
     """
-    own, *others = pairwise(rows * part // threads for part in range(threads + 1))
-    offered = [(_helpers(os.getpid(), threads - 1).submit(work, *part, *arguments), part) for part in others]
-    results = [work(*own, *arguments)]
-    # A part that no core was free to start is done here.
-    return results + [work(*part, *arguments) if future.cancel() else future.result() for future, part in offered]
+    count = min(PARTS_PER_THREAD * threads, rows)
+    if threads == 1 or count <= 1:
+        return [work(0, rows, *arguments)]
+    results, waiting = [None] * count, iter(range(count))
+
+    def take_parts() -> None:
+        for part in waiting:
+            results[part] = work(rows * part // count, rows * (part + 1) // count, *arguments)
+
+    helpers = [_helpers(os.getpid(), threads - 1).submit(take_parts) for _ in range(threads - 1)]
+    take_parts()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
 
 
 @cache

@@ -145,7 +145,7 @@ def _shrunk(rgb: np.ndarray, cell: int, threads: int = 1) -> np.ndarray:
         part, size = rgb[first * cell : last * cell, : columns * cell], (columns, last - first)
         return cv2.resize(cv2.resize(part, (2 * size[0], 2 * size[1])) if cell > 2 else part, size)
 
-    return np.concatenate(share_rows(strip, min(threads, rows) if cell > 2 else 1, rows))
+    return np.concatenate(share_rows(strip, threads if cell > 2 else 1, rows))
 
 
 def _round_up(value: float, multiple: int) -> int:

@@ -94,7 +94,7 @@ def survey(
 
     Depths in the table are in units of `unit`.
     """
-    own, chosen = _nearest_in_cells(sparse, where, unit, cell, height, width)
+    own, chosen = _nearest_in_cells(sparse.take(where), where, sparse.shape[1], unit, cell, height, width)
     count, keys = len(chosen), _quadrant_keys(own)
     table, threads = np.empty(count, RETURN), threads if count > WORTH_SHARING else 1
     share_rows(_enter, threads, count, chosen, image, cell, table)
@@ -109,20 +109,19 @@ def survey(
 
 @kernel
 def _nearest_in_cells(
-    sparse: np.ndarray, where: np.ndarray, unit: float, cell: int, height: int, width: int
+    depths: np.ndarray, where: np.ndarray, stride: int, unit: float, cell: int, height: int, width: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's index, or NONE. And for each index, a rank with the pixel's row and cell's column for its colour."""
     own, chosen = np.full((height, width), NONE, np.int32), np.zeros(min(len(where), height * width), np.int64)
-    stride = sparse.shape[1]
     count, v, y, columns = 0, 0, U(0), (np.arange(stride) // cell).astype(U)
-    for pixel in where:
+    for i, pixel in enumerate(where):
         while pixel >= (v + 1) * stride:
             v, y = v + 1, U((v + 1) // cell)
         u = U(pixel - v * stride)
         index = own[y, columns[u]] = min(own[y, columns[u]], count)
         count += index == count
         # The row counts down, so that the upper of two equal returns wins.
-        rank = _rank(_rounded(unit / sparse[U(v), u]), LAST_ROW - v << 16 | np.int64(columns[u]))
+        rank = _rank(_rounded(unit / depths[i]), LAST_ROW - v << 16 | np.int64(columns[u]))
         chosen[U(index)] = max(chosen[U(index)], rank)
     return own, chosen[:count]
 

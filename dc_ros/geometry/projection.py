@@ -6,6 +6,7 @@ from dc_ros.kernels import F, kernel, share_rows
 
 NEAREST_M = 0.01
 FARTHEST_M = 10_000.0
+BATCH = 2048
 
 
 def project(points: np.ndarray, K: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -18,16 +19,21 @@ def project(points: np.ndarray, K: np.ndarray, shape: tuple[int, ...]) -> np.nda
 @kernel
 def _z_buffer(points: np.ndarray, K: np.ndarray, sparse: np.ndarray) -> None:
     height, width = sparse.shape
-    for i in range(len(points)):
-        x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        if not NEAREST_M < z < FARTHEST_M:
-            continue
-        u = (K[0, 0] * x + K[0, 1] * y) / z + K[0, 2] + 0.5
-        v = K[1, 1] * y / z + K[1, 2] + 0.5
-        if 0 <= u < width and 0 <= v < height:
-            held = sparse[int(v), int(u)]
-            if held == 0 or z < held:
-                sparse[int(v), int(u)] = z
+    fx, skew, cx, fy, cy = K[0, 0], K[0, 1], K[0, 2] + 0.5, K[1, 1], K[1, 2] + 0.5
+    pixels, depths, flat = np.empty(BATCH, np.uint32), np.empty(BATCH, F), sparse.reshape(-1)
+    # Writing a batch at once, with no branch, lets the image's cache misses overlap.
+    for start in range(0, len(points), BATCH):
+        count = np.uint64(0)
+        for i in range(np.uint32(start), np.uint32(min(start + BATCH, len(points)))):
+            x, y, z = points[i, 0], points[i, 1], points[i, 2]
+            if NEAREST_M < z < FARTHEST_M:
+                u, v = (fx * x + skew * y) / z + cx, fy * y / z + cy
+                inside = (u >= 0) & (u < width) & (v >= 0) & (v < height)
+                pixels[count], depths[count] = int(v) * width + int(u) if inside else 0, z
+                count += np.uint64(inside)
+        for i in range(count):
+            held = flat[pixels[i]]
+            flat[pixels[i]] = min(held + F(FARTHEST_M) * F(held == 0), depths[i])
 
 
 def pixels_with_depth(depth: np.ndarray, threads: int = 1) -> np.ndarray:

@@ -11,8 +11,8 @@ def remap(rgb: np.ndarray, u: np.ndarray, v: np.ndarray, threads: int = 1) -> np
         rgb = np.pad(rgb, ((0, 1), (0, 1), (0, 0)), "edge")
     height, width, channels = rgb.shape
     assert channels == 3 and rgb.dtype == np.uint8
-    # The four bytes that start at each byte, so that one load fetches a pixel.
-    words = np.ndarray(rgb.size - 3, U, np.ascontiguousarray(rgb), strides=(1,))
+    # The eight bytes that start at each byte, so that one load fetches two pixels.
+    words = np.ndarray(rgb.size - 7, np.int64, np.ascontiguousarray(rgb), strides=(1,))
     words.flags.writeable = False  # as a message's bytes are, so that one compiled kernel serves both
     result = np.empty((*u.shape, 3), np.uint8)
     share_rows(_remap, threads, len(u), words, height, width, u, v, result)
@@ -26,8 +26,9 @@ def _remap(
     """Only the loads are scalar."""
     count = u.shape[1]
     starts, across, down = np.empty(count, U), np.empty(count, F), np.empty(count, F)
-    upper_left, upper_right, lower_left, lower_right = np.empty((4, count), U)
+    upper, lower = np.empty(count, np.int64), np.empty(count, np.int64)
     colours = np.empty(count, U)
+    channels = colours.view(np.uint8)
     for row in range(first, last):
         us, vs, out = u[row], v[row], result[row].reshape(-1)
         for i in range(count):
@@ -35,12 +36,10 @@ def _remap(
             left, top = min(np.floor(x), F(width - 2)), min(np.floor(y), F(height - 2))
             starts[i], across[i], down[i] = 3 * (np.int32(top) * width + np.int32(left)), x - left, y - top
         for i in range(count):
-            upper, lower = starts[i], U(starts[i] + 3 * width)
-            # The right pixel is loaded from one byte before it: one byte after it may lie past the image's end.
-            upper_left[i], upper_right[i] = words[upper], words[U(upper + 2)]
-            lower_left[i], lower_right[i] = words[lower], words[U(lower + 2)]
+            # The lower pair is loaded from two bytes before it: those after it may lie past the image's end.
+            upper[i], lower[i] = words[starts[i]], words[U(starts[i] + 3 * width - 2)]
         for i in range(count):
-            corners = upper_left[i], upper_right[i], lower_left[i], lower_right[i]
+            corners = np.int32(upper[i]), np.int32(upper[i] >> 24), np.int32(lower[i] >> 16), np.int32(lower[i] >> 40)
             red, green, blue = (
                 _mixed(corners, 0, across[i], down[i]),
                 _mixed(corners, 8, across[i], down[i]),
@@ -48,8 +47,8 @@ def _remap(
             )
             colours[i] = red | green << 8 | blue << 16 if us[i] > F(-1) else 0
         for i in range(count):
-            for channel in range(3):
-                out[np.uint64(3 * i + channel)] = colours[i] >> 8 * channel
+            to, at = np.uint64(3 * i), np.uint64(4 * i)
+            out[to], out[to + U(1)], out[to + U(2)] = channels[at], channels[at + U(1)], channels[at + U(2)]
 
 
 @inline
@@ -57,9 +56,9 @@ def _mixed(corners: tuple, shift: int, across: float, down: float) -> np.int32:
     """The channel that lies `shift` bits up."""
     a, b, c, d = (
         _byte(corners[0], shift),
-        _byte(corners[1], shift + 8),
+        _byte(corners[1], shift),
         _byte(corners[2], shift),
-        _byte(corners[3], shift + 8),
+        _byte(corners[3], shift),
     )
     above, below = a + across * (b - a), c + across * (d - c)
     return np.int32(above + down * (below - above) + F(0.5))
