@@ -8,11 +8,16 @@ setup: .venv/.ready
 
 .venv/.ready: setup.py tools/setup_venv.py
 	$(PYTHON) tools/setup_venv.py
+	touch $@ .venv/.runs
+
+# Without torch, which the demo does not need.
+.venv/.runs: setup.py tools/setup_venv.py
+	$(PYTHON) tools/setup_venv.py --plain
 	touch $@
 
 # Through the environment, so that the shell reads no part of the path.
 demo: export DC_ROS_SOURCE := $(value SOURCE)
-demo: setup
+demo: .venv/.runs
 	$(BIN)/python -m dc_ros demo -- "$$DC_ROS_SOURCE"
 
 test: setup

@@ -18,7 +18,7 @@
   <exec_depend>sensor_msgs</exec_depend>
   <exec_depend>tf2_msgs</exec_depend>
 
-  <!-- torch, numba and safetensors come from pip (see the README): rosdep would replace a Jetson's torch. -->
+  <!-- numba, ONNX Runtime and the other libraries that Ubuntu lacks, or has too old, come from pip: see the README. -->
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
   <exec_depend>python3-pil</exec_depend>

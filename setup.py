@@ -25,19 +25,8 @@ setup(
         ("share/dc_ros/config", glob("config/*")),
     ],
     install_requires=[
-        *(
-            "msgspec",
-            "numba>=0.59",
-            "numpy",
-            "onnx",
-            "onnxruntime>=1.17",
-            "pillow",
-            "psutil",
-            "pyyaml",
-            "safetensors",
-            "small_gicp",
-            "tqdm",
-        ),
+        *("msgspec", "numba>=0.59", "numpy", "onnx", "onnxruntime>=1.17", "pillow", "psutil", "pyyaml"),
+        *("safetensors", "small_gicp", "tqdm"),
         *([] if OTHER_OPENCV else ["opencv-python-headless"]),
     ],
     extras_require={

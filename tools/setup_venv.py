@@ -1,4 +1,7 @@
-"""Build .venv with dc_ros and, where there are wheels for it, ROS 2. `make setup` runs this."""
+"""Build .venv with dc_ros and, where there are wheels for it, ROS 2. `make setup` runs this.
+
+With --plain it leaves out torch and the tools for testing.
+"""
 
 import os
 import platform
@@ -93,9 +96,10 @@ def main() -> None:
         venv.create(VENV, with_pip=True, symlinks=True, system_site_packages=any(map(find_spec, ("torch", "cv2"))))
         (VENV / "COLCON_IGNORE").touch()
     print("Installing dc_ros into .venv")
-    if not importable("torch"):
+    plain = "--plain" in sys.argv
+    if not plain and not importable("torch"):
         pip_install(TORCH)
-    pip_install("--editable", f"{ROOT}[bags,train,export,test]")
+    pip_install("--editable", f"{ROOT}[{'bags' if plain else 'bags,train,export,test'}]")
     install_ros()
 
 
