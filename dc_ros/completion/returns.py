@@ -137,22 +137,33 @@ def _enter(first: int, last: int, chosen: np.ndarray, image: np.ndarray, cell: i
 
 @kernel
 def _quadrant_keys(own: np.ndarray) -> np.ndarray:
+    """A distance transform for each quadrant: along the rows, then down for the upper two and up for the lower."""
     height, width = own.shape
     keys = np.empty((4, height, width), np.int32)
     for y in range(height):
-        left = right = NONE
+        cells, from_left, from_right = own[y], keys[DOWN_LEFT, y], keys[DOWN_RIGHT, y]
+        left = right = least = NONE
         for x in range(width):
+            from_left[x] = from_right[x] = NONE
+            least = min(least, cells[x])
+        for x in range(width if least < NONE else 0):
             back = U(width - 1 - x)
-            left, right = min(own[y, x], left + COLUMN_STEP), min(own[y, back], right + COLUMN_STEP)
-            keys[UP_LEFT, y, x] = keys[DOWN_LEFT, y, x] = left
-            keys[UP_RIGHT, y, back] = keys[DOWN_RIGHT, y, back] = right
-    for quadrant in range(4):
-        for step in range(1, height):
-            y, before = (step, step - 1) if quadrant < DOWN_LEFT else (height - 1 - step, height - step)
-            row, previous = keys[quadrant, y], keys[quadrant, before]
+            from_left[x] = left = min(cells[x], left + COLUMN_STEP)
+            from_right[back] = right = min(cells[back], right + COLUMN_STEP)
+        for up, along in ((UP_LEFT, from_left), (UP_RIGHT, from_right)):
+            _step(along, keys[up, y - 1] if y else along, keys[up, y])
+    for y in range(height - 2, -1, -1):
+        for down in (DOWN_LEFT, DOWN_RIGHT):
+            row, previous = keys[down, y], keys[down, y + 1]
             for x in range(width):
                 row[x] = min(row[x], np.int32(previous[x] + ROW_STEP))
     return keys
+
+
+@inline
+def _step(along: np.ndarray, previous: np.ndarray, row: np.ndarray) -> None:
+    for x in range(len(row)):
+        row[x] = min(along[x], np.int32(previous[x] + ROW_STEP))
 
 
 @kernel
