@@ -18,12 +18,17 @@ class Morphological(Network):
         hit = grid.features[HIT]
         inverse = hit * np.exp(-grid.features[QUADRANTS]) / grid.reference
         around = cv2.sepFilter2D(inverse, -1, ONES, ONES) / np.maximum(cv2.sepFilter2D(hit, -1, ONES, ONES), 1)
-        filled = _grown(_dilated_into_holes(np.where(hit > 0, inverse, around)))
+        filled = _grown(_dilated_into_holes(_or_else(inverse, around)))
         return Estimate(-np.log(grid.reference * cv2.GaussianBlur(filled, (3, 3), 0)))
 
 
+def _or_else(inverse: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """With no branch, which is several times as fast as np.where among scattered holes."""
+    return inverse + (inverse == 0) * other
+
+
 def _dilated_into_holes(inverse: np.ndarray) -> np.ndarray:
-    return np.where(inverse > 0, inverse, cv2.dilate(inverse, SQUARE))
+    return _or_else(inverse, cv2.dilate(inverse, SQUARE))
 
 
 def _grown(inverse: np.ndarray) -> np.ndarray:
@@ -32,4 +37,4 @@ def _grown(inverse: np.ndarray) -> np.ndarray:
     if inverse.all() or inverse.size == 1:
         return inverse
     coarse = _grown(np.ascontiguousarray(cv2.dilate(inverse, SQUARE)[::2, ::2]))
-    return np.where(inverse > 0, inverse, cv2.resize(coarse, inverse.shape[::-1], interpolation=cv2.INTER_NEAREST))
+    return _or_else(inverse, cv2.resize(coarse, inverse.shape[::-1], interpolation=cv2.INTER_NEAREST))
