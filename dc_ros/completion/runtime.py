@@ -19,14 +19,14 @@ from dc_ros.kernels import F
 SAMPLE = weights_file.SHIPPED / "sample.npz"
 
 
-def open_session(model: bytes, threads: int) -> onnxruntime.InferenceSession:
+def open_session(model: bytes, threads: int, once: bool = False) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 3
     # Its threads spin between layers, but not between frames, when the kernels and the robot need the cores.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # The rows of a grid vary from frame to frame, and a plan of memory would be kept for each size.
     options.enable_mem_pattern = False
-    options.enable_cpu_mem_arena = False  # which never shrinks, and shares nothing with the other stages
+    options.enable_cpu_mem_arena = not once
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
@@ -55,7 +55,7 @@ def measured_codings(layers: list[Layer]) -> dict[str, Coding]:
     """Bytes for each layer that span what it gives on the sample, in fp32."""
     names = [layer.name for layer in layers]
     sample = _blocks((np.load(SAMPLE)["codes"].astype(F) - ZERO) * F(STEP))
-    outputs = open_session(graphs.float_graph(layers, names), 1).run(None, {INPUT: sample})
+    outputs = open_session(graphs.float_graph(layers, names), 1, once=True).run(None, {INPUT: sample})
     codings = {INPUT: Coding(STEP, ZERO, sample.mean((0, 2, 3)))}
     for name, values in zip(names, outputs, strict=True):
         mean = values.mean((0, 2, 3))
