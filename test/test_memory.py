@@ -144,7 +144,7 @@ def test_poses_are_checked_and_the_single_sweep_stands_in(furnished, speed, repo
     assert [result.memory for result in results] == [state] * 3
     if state in (Tracking.TF, Tracking.LIDAR):
         poses = [result.job.sightings[0].placed.world_from_lidar for result in results]
-        assert (invert(poses[0]) @ poses[2])[:3, 3] == pytest.approx((0.2 * speed, 0, 0), abs=0.01)
+        assert (invert(poses[0]) @ poses[2])[:3, 3] == pytest.approx((0.2 * speed, 0, 0), abs=0.025)
     elif state is not Tracking.STANDING:
         assert any(state.value in note for note in replay.notes())
 

@@ -12,6 +12,7 @@ from dc_ros.scene.registration import KEYFRAMES, Fit, LocalMap, Scan
 
 NEAR, WIDE = (0.8,), (8, 2, 0.8)  # reaches of a search from a good guess, and from a poor one
 LEAST_POINTS, LEAST_INLIERS = 50, 0.45
+OWN_ERROR = 0.04  # of a fit, in voxels: TF may be better than that, so it is not corrected by less
 LONGEST_GAP_S = 2.0
 KEYFRAME_S = (0.15, 1.0)  # the soonest while moving, and the latest
 
@@ -98,12 +99,14 @@ class Odometry:
         if fell:
             self._map = LocalMap()
             return Fix(Tracking.CONTRADICTED, stamp_ns, np.eye(4))
-        if fit.inliers < LEAST_INLIERS:
+        correction_m = _size(guess, fit.world_from_lidar, scan)
+        if fit.inliers < LEAST_INLIERS or correction_m < OWN_ERROR * scan.voxel_m:
             return Fix(Tracking.TF, stamp_ns, guess)
         twist = twist_between(last.world_from_lidar, fit.world_from_lidar, seconds) if fit.constrained else None
         allowed_m = 0.02 + 0.2 * scan.voxel_m + 0.15 * _size(np.eye(4), step, scan)
-        agrees = _size(guess, fit.world_from_lidar, scan) < allowed_m
-        return Fix(Tracking.TF if agrees else Tracking.CONTRADICTED, stamp_ns, fit.world_from_lidar, twist)
+        return Fix(
+            Tracking.TF if correction_m < allowed_m else Tracking.CONTRADICTED, stamp_ns, fit.world_from_lidar, twist
+        )
 
     def _tracked(self, scan: Scan, stamp_ns: int, last: Fix, seconds: float) -> Fix:
         twist = last.twist if last.twist is not None or not self._motion else self._motion.twist

@@ -44,6 +44,7 @@ class LocalMap:
     def __init__(self) -> None:
         self._keyframes: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=KEYFRAMES)  # pose, points
         self._target: tuple[small_gicp.PointCloud, small_gicp.KdTree] | None = None
+        self._planes = np.empty((0, 3)), np.empty((0, 3))  # the target's points and normals
 
     def __len__(self) -> int:
         return len(self._keyframes)
@@ -56,7 +57,8 @@ class LocalMap:
         """The map is kept in the newest keyframe's frame, so that it stays near the origin on a long drive."""
         self._keyframes.append((world_from_lidar, scan.points))
         points = np.vstack([apply(invert(world_from_lidar) @ pose, points) for pose, points in self._keyframes])
-        self._target = small_gicp.preprocess_points(points, scan.voxel_m, num_neighbors=10)
+        self._target = small_gicp.preprocess_points(points, scan.voxel_m, num_neighbors=15)
+        self._planes = self._target[0].points()[:, :3], self._target[0].normals()[:, :3]
 
     def align(self, scan: Scan, guess: np.ndarray, reaches: tuple[float, ...]) -> Fit:
         """`reaches` are the greatest distances of a match in each round, in voxels.
@@ -71,6 +73,7 @@ class LocalMap:
             pose = result.T_target_source
         if result.num_inliers < 20 or not np.isfinite(pose).all():
             return Fit(guess, 0.0, 0.0)
+        pose = self._refined(source.points()[:, :3], pose, reaches[-1] * scan.voxel_m)
         # A turn counts as the shift that it makes at the median range. small_gicp has the turn first, and we the shift.
         units, order = np.repeat([1, scan.range_m], 3), [3, 4, 5, 0, 1, 2]
         constraints, directions = np.linalg.eigh(
@@ -82,3 +85,17 @@ class LocalMap:
         pose = self.newest_pose @ pose
         pose = from_quaternion(pose[:3, 3], to_quaternion(pose))  # or rounding errors would grow with each keyframe
         return Fit(pose, result.num_inliers / source.size(), float(constraints[0]))
+
+    def _refined(self, points: np.ndarray, pose: np.ndarray, reach_m: float) -> np.ndarray:
+        """Again, without the matches that lie off their planes: small_gicp has no robust loss in Python.
+
+        Far matches go too. Their normals come from single rings, and they would tilt the pose.
+        """
+        assert self._target is not None
+        (target, tree), (anchors, normals) = self._target, self._planes
+        placed, ranges_m = apply(pose, points), np.linalg.norm(points, axis=1)
+        nearest, squares = map(np.array, tree.batch_nearest_neighbor_search(placed))
+        off_m = np.abs(np.einsum("ij,ij->i", placed - anchors[nearest], normals[nearest]))
+        usual_m = np.median(off_m[squares <= max(reach_m**2, squares.min())])
+        kept = small_gicp.PointCloud(points[(off_m <= 3 * usual_m + 0.002) & (ranges_m <= 2 * np.median(ranges_m))])
+        return small_gicp.align(target, kept, tree, pose, "PLANE_ICP", reach_m, max_iterations=3).T_target_source

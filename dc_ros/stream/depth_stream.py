@@ -49,7 +49,7 @@ class DepthStream:
         times: np.ndarray | None = None,
         odom_from_lidar: np.ndarray | None = None,
     ) -> None:
-        """`points` are rows that begin with x, y and z in the LiDAR's frame. `times` are theirs, as the driver gives them.
+        """`points` are rows that begin with x, y and z in the LiDAR's frame. `times` are as the driver gives them.
 
         `odom_from_lidar` is the LiDAR's pose at the stamp. Without poses, the motion is found from the sweeps.
         """
