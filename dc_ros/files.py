@@ -43,9 +43,9 @@ class Room:
         self._file, self._index = file, 2**16
         self._reserve = tempfile.TemporaryFile(dir=file.parent, buffering=0)  # noqa: SIM115
 
-    def require(self, size: int) -> None:
+    def require(self, size: int, index: int = 0) -> None:
         """Raises unless `size` more bytes fit. The index's room is held, so that no other program takes it."""
-        self._index += size // 4096  # ample for MCAP's 150 bytes a chunk, and a video's 16 a frame
+        self._index += index + size // 4096  # ample for MCAP's 150 bytes a chunk, and a video's 16 a frame
         missing = self._index - self._reserve.tell()
         disk, largest = shutil.disk_usage(self._file.parent), resource.getrlimit(resource.RLIMIT_FSIZE)[0]
         if disk.total and disk.free < size + missing:  # some network disks state no size

@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 
 from dc_ros.files import plain_link
+from dc_ros.recordings.posed import MARK, TRAJECTORY, TRANSFORMS
 from dc_ros.recordings.sinks import STAMPS, frame_files
 from dc_ros.stream.settings import NODE_NAME
 
@@ -44,21 +45,30 @@ def frames(path: Path, suffix: str) -> list[Path]:
     """Other files in the folder stay."""
     _require(path.is_dir(), path, "a folder of frames")
     files, stamps = frame_files(path, suffix), path / STAMPS
-    if not files and not stamps.exists():
+    poses, images = (
+        [file for name in (TRANSFORMS, TRAJECTORY) if (file := path / name).exists()],
+        frame_files(path, "jpg"),
+    )
+    if not (files or poses or images or stamps.exists()):
         return []
     kinds = [found for kind in ("png", "ply") if (found := frame_files(path, kind))]  # both may share a folder
     lines = len(stamps.read_bytes().splitlines()) if stamps.is_file() else None
     # A run that was killed may have one frame more than it has stamps.
     counted = lines is not None and any(len(found) - lines in (0, 1) for found in kinds or [[]])
     ours = all(int(file.stem) == index and _is_frame(file) for found in kinds for index, file in enumerate(found))
-    _require(counted and ours, path, "a folder of frames")
-    return [*files, stamps]
+    marked = all(MARK.encode() in _head(file, 100) for file in poses) and len(images) <= (lines or 0) + 1
+    _require(counted and ours and marked, path, "a folder of frames")
+    return [*files, *images, *poses, stamps]
 
 
 def _is_frame(path: Path) -> bool:
     head = _head(path, 64)
     is_grey_16 = head[12:16] == b"IHDR" and head[24:26] == b"\x10\x00"
     return is_grey_16 or head.startswith(b"ply\nformat binary_little_endian 1.0\nelement vertex ")
+
+
+def fused_map(path: Path) -> list[Path]:
+    return _file(path, lambda: f"a map, {MARK}".encode() in _head(path, 100), "a map")
 
 
 def video(path: Path) -> list[Path]:

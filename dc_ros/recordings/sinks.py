@@ -7,9 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dc_ros.files import Room, plain_link, replacing
+from dc_ros.files import Room, plain_link
 from dc_ros.msgs.records import Record
 from dc_ros.recordings import pngs
+from dc_ros.recordings.ply import write_ply
+from dc_ros.recordings.posed import Poses
 from dc_ros.stream import outputs, pictures, thinning
 from dc_ros.stream.inputs import input_name
 from dc_ros.stream.pipeline import Result
@@ -77,41 +79,44 @@ def frame_files(folder: Path, suffix: str) -> list[Path]:
 
 
 class FileSink:
-    """A numbered PNG or PLY for each frame, and the images' stamps in timestamps.txt."""
+    """A numbered PNG or PLY for each frame, and its colour image; their stamps, and their intrinsics and poses."""
 
     def __init__(self, folder: Path, suffix: str) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._suffix, self._count = folder, suffix, 0
-        self._stamps = (folder / STAMPS).open("wb", buffering=0)
+        self._stamps, self._poses = (folder / STAMPS).open("wb", buffering=0), Poses(folder)
 
     def write(self, result: Result) -> None:
         path = self._folder / f"{self._count:010}.{self._suffix}"
-        if self._suffix == "png":
-            pngs.write_depth(path, result.depth)
-        else:
-            _write_ply(path, outputs.points(result, thinning.all_pixels(result.depth), "xyzrgb"))
+        image = path.with_suffix(".jpg")
         line = str(np.datetime64(result.job.image.stamp_ns, "ns")).replace("T", " ").encode() + b"\n"
+        self._poses.reserve()
         try:
+            if self._suffix == "png":
+                pngs.write_depth(path, result.depth)
+            else:
+                write_ply(path, *_coloured(result))
+            pngs.write_rgb(image, result.projected.rgb)
             if self._stamps.write(line) < len(line):
                 raise OSError(f"no space left for {self._stamps.name}")
-        except OSError:  # a frame and its stamp stay or go together
+        except OSError:  # a frame's files and its stamp stay or go together
             self._stamps.truncate(self._count * len(line))
-            path.unlink()
+            path.unlink(missing_ok=True)
+            image.unlink(missing_ok=True)
             raise
+        self._poses.add(
+            result, {"file_path": image.name, f"{'depth' if self._suffix == 'png' else 'ply'}_file_path": path.name}
+        )
         self._count += 1
 
     def close(self) -> None:
-        self._stamps.close()
+        with self._stamps:
+            self._poses.close()
 
 
-def _write_ply(path: Path, points: np.ndarray) -> None:
-    properties = [f"property float {axis}" for axis in "xyz"] + [
-        f"property uchar {c}" for c in ("red", "green", "blue")
-    ]
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {len(points)}", *properties, "end_header\n"]
-    rows = points.view(np.uint8).reshape(-1, 16).take([*range(12), 14, 13, 12], axis=1)
-    with replacing(path) as temporary:
-        temporary.write_bytes("\n".join(header).encode() + rows.tobytes())
+def _coloured(result: Result) -> tuple[np.ndarray, np.ndarray]:
+    rows = outputs.points(result, thinning.all_pixels(result.depth), "xyzrgb")
+    return rows.view(np.float32).reshape(-1, 4)[:, :3], rows.view(np.uint8).reshape(-1, 16)[:, 14:11:-1]
 
 
 class VideoSink:
