@@ -12,6 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from dc_ros.allocator import keep_freed_frames
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import from_euler, invert
 from dc_ros.msgs import messages
@@ -69,7 +70,8 @@ def _scene(case: Case) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _measure(case: Case, scene: tuple[np.ndarray, ...], settings: Settings, precision: str, seconds: float) -> Timing:
-    cv2.setNumThreads(1)  # as the node does
+    cv2.setNumThreads(1)  # both as the node does
+    keep_freed_frames()
     (small, sweeps, lidar_from_camera), size, focal = scene, (case.width, case.height), 0.59 * case.width
     clouds, rgb = np.zeros(sweeps.shape[:2], LAYOUTS["xyzirc"]), cv2.resize(small, size)
     clouds["x"], clouds["y"], clouds["z"] = sweeps.transpose(2, 0, 1)
