@@ -91,11 +91,12 @@ def test_inputs_and_earlier_results_are_left_alone(completer, frame):
 
 
 @pytest.mark.parametrize("factor", [0.1, 10])
-def test_scale_does_not_matter(completer, frame, factor):
-    rgb, sparse, K = frame
+@pytest.mark.parametrize(("precision", "percentile"), [("fp32", 99.99), ("int8", 99.9)])  # a byte may tip at an edge
+def test_scale_does_not_matter(frame, factor, precision, percentile):
+    (rgb, sparse, K), completer = frame, DepthCompleter(precision=precision)
     error = np.abs(completer.complete(rgb, sparse * factor, K).depth / factor / completer.complete(*frame).depth - 1)
     print(f"x{factor}: mean {error.mean():.4%}, worst {error.max():.2%}")
-    assert np.percentile(error, 99.99) < 0.01
+    assert np.percentile(error, percentile) < 0.01
 
 
 def test_the_pre_fill_is_exact_on_the_ground():
