@@ -148,3 +148,14 @@ def photograph(scene, elevations, offset=(0, 0, 0.1), height=1.0, seed=0):
 
 def in_world(points, height=1.0):
     return apply(from_euler((0, 0, height)) @ BODY_FROM_OPTICAL, points)
+
+
+def renamed(recording, **topics):
+    return [r._replace(topic=topics[r.topic[1:]]) for r in recording.records([f"/{name}" for name in topics])]
+
+
+def scan_message(stamp_ns, ranges, frame="lidar"):
+    angles = {"angle_min": -0.5, "angle_max": 0.5, "angle_increment": 1 / (len(ranges) - 1)}
+    rest = {"time_increment": 0.0, "scan_time": 0.1, "range_min": 0.2, "range_max": 30.0}
+    arrays = {"ranges": np.array(ranges, np.float32), "intensities": np.zeros(0, np.float32)}
+    return messages.Message(messages.SCAN, header=messages.header(stamp_ns, frame), **angles, **rest, **arrays)

@@ -5,10 +5,10 @@ import json
 import cv2
 import numpy as np
 import pytest
+from halls import PERSON, drive, hall, recorded
 from scipy.spatial import cKDTree
 from scipy.spatial.transform import Rotation
 from support import Recorded
-from test_memory import PERSON, drive, hall, recorded
 
 from dc_ros.cli import main
 from dc_ros.geometry.projection import points_of

@@ -10,7 +10,7 @@ import dds
 import numpy as np
 import pytest
 from dds import running, until
-from support import RIGS, Recorded, bags, points_in, rig, shifted
+from support import RIGS, Recorded, bags, points_in, renamed, rig, scan_message, shifted
 
 from dc_ros.cli import main
 from dc_ros.geometry.rigid import invert
@@ -233,8 +233,6 @@ def test_a_familys_weights_run_in_the_node(street, tmp_path):
 
 
 def test_named_sensors_each_have_topics_and_diagnostics_and_a_dead_one_stops_no_other(street, tmp_path):
-    from test_sensors import renamed, scan_message
-
     records = street.without("/image", "/camera_info", "/points").all + renamed(street, points="/top/points")
     records += [Record("/scan", r.time_ns, scan_message(r.time_ns, [3] * 200)) for r in street.records(["/points"])]
     for name in ("front", "spare"):

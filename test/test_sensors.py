@@ -4,13 +4,12 @@ import copy
 
 import numpy as np
 import pytest
-from support import STAMP, Recorded, bags, serve, settings_with, shifted, xyz_cloud
+from support import STAMP, Recorded, bags, renamed, scan_message, serve, settings_with, shifted, xyz_cloud
 
 from dc_ros.cli import main
 from dc_ros.geometry.rigid import apply, from_euler, invert
 from dc_ros.msgs import livox, messages
 from dc_ros.msgs.clouds import decode_cloud, decode_points, decode_sweep
-from dc_ros.msgs.messages import Message
 from dc_ros.msgs.records import Record
 from dc_ros.msgs.sweep import Sweep, Timing
 from dc_ros.recordings.replay import Replay
@@ -19,10 +18,6 @@ from dc_ros.sim.drive import POINT
 from dc_ros.stream.pairing import look_time_ns, window_ns
 
 SECOND_FROM_FIRST = from_euler((0.1, -0.3, 0.2), yaw=2)
-
-
-def renamed(recording, **topics):
-    return [r._replace(topic=topics[r.topic[1:]]) for r in recording.records([f"/{name}" for name in topics])]
 
 
 def split(street, topics, until_s=(9, 9)):
@@ -104,13 +99,6 @@ def test_parts_come_out_as_whole_sweeps_as_soon_as_they_are_in(seed):
                 (counts[-1] - 1) / 10 / parts
             )
     assert counts[-3:] == [parts] * 3
-
-
-def scan_message(stamp_ns, ranges, frame="lidar"):
-    angles = {"angle_min": -0.5, "angle_max": 0.5, "angle_increment": 1 / (len(ranges) - 1)}
-    rest = {"time_increment": 0.0, "scan_time": 0.1, "range_min": 0.2, "range_max": 30.0}
-    arrays = {"ranges": np.array(ranges, np.float32), "intensities": np.zeros(0, np.float32)}
-    return Message(messages.SCAN, header=messages.header(stamp_ns, frame), **angles, **rest, **arrays)
 
 
 def test_a_laser_scans_misses_are_no_returns():
