@@ -10,8 +10,9 @@ import dds
 import psutil
 import pytest
 from dds import Peer, until
-from support import hear_ctrl_c
+from support import Recorded, hear_ctrl_c, renamed
 
+from dc_ros.msgs import messages
 from dc_ros.ros.dds_profile import VARIABLES
 
 pytest.importorskip("launch_ros", reason="needs ROS 2's launch, and dc_ros built with colcon")
@@ -82,6 +83,19 @@ def test_a_namespace_that_moved_tf_is_told_and_the_tf_arguments_undo_it(street, 
         heard = peer.listen("obstacles", prefix="/robot/depth_completion/")
         peer.play(street, rate=1)
         until(lambda: heard)
+
+
+def test_the_example_serves_each_of_its_cameras(street, tmp_path):
+    records = street.without("/image", "/camera_info").all
+    for name in ("front", "rear"):
+        records += renamed(street, image=f"/{name}/image_raw", camera_info=f"/{name}/camera_info")
+    with launched(tmp_path, "dc_ros", "several_sensors.launch.py") as (peer, _):
+        heard = [
+            peer.listen(f"/depth_completion/{name}/depth/camera_info", messages.INFO) for name in ("front", "rear")
+        ]
+        peer.play(Recorded(records), rate=1)
+        until(lambda: all(heard))
+        assert [infos[0].width for infos in heard] == [480, 240]
 
 
 def test_the_users_parameter_file_and_profile_are_used(tmp_path):
