@@ -57,18 +57,23 @@ def run(options: Namespace) -> None:
         _node(shared.replay_of(options.source, options), 5 * options.seconds)
 
 
-def _stages(settings: Settings, seconds: float) -> None:
-    plans = [
+def plans(settings: Settings) -> list[tuple[Case, Settings, str]]:
+    """The rows of the table of stages: a frame's size, the settings and the precision."""
+    on_kitti = [
         (KITTI, replace(settings, model=model, threads=threads), precision)
         for model in (settings.model, "tiny")
         for threads in (2, 1)
         for precision in ("auto", "fp32")
     ]
-    plans += [
+    by_size = [
         (case, replace(settings, model=model), "auto") for case in CASES for model in (settings.model, "morphological")
     ]
+    return list(dict.fromkeys(on_kitti + by_size))
+
+
+def _stages(settings: Settings, seconds: float) -> None:
     rows = []
-    for case, chosen, precision in tqdm(dict.fromkeys(plans), unit="row", leave=False):
+    for case, chosen, precision in tqdm(plans(settings), unit="row", leave=False):
         timing = time_case(case, chosen, precision, seconds)
         rows.append(
             {"image": f"{case.width}x{case.height}", "points": f"{case.points:,}", "model": chosen.model}
