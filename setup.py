@@ -1,23 +1,15 @@
-import site
 from glob import glob
-from importlib.machinery import PathFinder
-from importlib.metadata import distributions
 
 from setuptools import find_packages, setup
 
-# pip cannot tell that a system's OpenCV, or another of PyPI's four builds, is `cv2`, and would install over it.
-# Build isolation hides what is installed from sys.path, but not from the interpreter's own site folders.
-SITE = [*site.getsitepackages(), site.getusersitepackages()]
-OTHER_OPENCV = PathFinder.find_spec("cv2", SITE) and not any(distributions(name="opencv-python-headless", path=SITE))
-
 setup(
     name="dc_ros",
-    version="0.1.0",
+    version="0.2.0",
     description="Dense depth from a camera and a LiDAR, in real time on two CPU cores",
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["dc_ros*"]),
-    package_data={"dc_ros.completion": ["shipped/*"]},
+    package_data={"dc_ros": ["py.typed"], "dc_ros.completion": ["shipped/*"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/dc_ros"]),
         ("share/dc_ros", ["package.xml"]),
@@ -25,16 +17,25 @@ setup(
         ("share/dc_ros/config", glob("config/*")),
     ],
     install_requires=[
-        *("msgspec", "numba>=0.59", "numpy", "onnx", "onnxruntime>=1.17", "pillow", "psutil", "pyyaml"),
-        *("safetensors", "small_gicp", "tqdm"),
-        *([] if OTHER_OPENCV else ["opencv-python-headless"]),
+        "msgspec>=0.18",
+        "numba>=0.59",
+        "numpy>=1.22",
+        "onnx>=1.15",
+        "onnxruntime>=1.17",
+        "opencv-python-headless>=4.5.4",
+        "pillow>=9.0",
+        "psutil>=5.9",
+        "pyyaml>=5.4",
+        "safetensors>=0.4",
+        "small_gicp>=1.0",
+        "tqdm>=4.57",
     ],
     extras_require={
         "bags": ["rosbags>=0.11"],
-        "torch": ["torch"],
-        "train": ["h5py", "matplotlib", "scipy", "tensorboard", "torch"],
-        "export": ["onnxscript", "torch"],
-        "test": ["import-linter", "mypy", "pytest", "ruff", "types-PyYAML"],
+        "torch": ["torch>=2.6"],
+        "train": ["h5py>=3.6", "matplotlib>=3.6", "scipy>=1.8", "tensorboard>=2.12", "torch>=2.6"],
+        "export": ["onnxscript>=0.2", "torch>=2.6"],
+        "test": ["import-linter>=2.1", "mypy>=1.10", "pytest>=6.2", "ruff>=0.6", "scipy>=1.8", "types-PyYAML"],
     },
     entry_points={"console_scripts": ["completion_node = dc_ros.ros.main:main", "dc-ros = dc_ros.cli:main"]},
 )

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from dc_ros.completion.completer import Completion, DepthCompleter
     from dc_ros.stream.depth_stream import DepthStream
 
+__version__ = "0.2.0"
 __all__ = ["Completion", "DepthCompleter", "DepthStream"]
 
 

@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
+
+from dc_ros.cli import main
 
 LIBRARY = ["-c", "from dc_ros import DepthCompleter"]
 COMMAND = ["-m", "dc_ros", "play", "sim"]
@@ -47,3 +50,11 @@ def test_the_real_cause_is_shown(tmp_path, library, error, arguments):
 def test_a_missing_ros_gets_a_hint_and_no_traceback(tmp_path, arguments):
     errors = errors_with(tmp_path, "rclpy", "ModuleNotFoundError(name='rclpy')", arguments)
     assert "needs ROS 2" in errors and "Traceback" not in errors
+
+
+def test_the_version_is_the_same_everywhere(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    version, root = capsys.readouterr().out.split()[1], Path(__file__).parents[1]
+    assert f"<version>{version}<" in (root / "package.xml").read_text()
+    assert f'version="{version}"' in (root / "setup.py").read_text()

@@ -92,8 +92,8 @@ def main() -> None:
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("dc_ros needs Python 3.10 or later: run `make PYTHON=python3.12 ...`")
     if not PYTHON.exists():
-        # A Jetson's own torch and OpenCV are built for its GPU, so they are shared and never replaced.
-        venv.create(VENV, with_pip=True, symlinks=True, system_site_packages=any(map(find_spec, ("torch", "cv2"))))
+        # A Jetson's own torch is built for its GPU, so it is shared and never replaced.
+        venv.create(VENV, with_pip=True, symlinks=True, system_site_packages=bool(find_spec("torch")))
         (VENV / "COLCON_IGNORE").touch()
     print("Installing dc_ros into .venv")
     plain = "--plain" in sys.argv

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from dc_ros import __version__
 from dc_ros.allocator import keep_freed_frames
 from dc_ros.cli.stopping import Stopped, stoppable
 from dc_ros.imports import EXTRAS, extra_for, raised_by_import
@@ -36,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a path need not be UTF-8
         sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="dc-ros", description="Dense depth from a camera and a LiDAR.")
+    parser.add_argument("--version", action="version", version=f"dc-ros {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
     try:
