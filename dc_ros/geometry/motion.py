@@ -3,7 +3,7 @@
 import numpy as np
 
 from dc_ros.geometry.rigid import from_rotation_vector, invert, rotation_vector
-from dc_ros.kernels import kernel
+from dc_ros.kernels import inline, kernel
 
 KITTI_SWEEP_S = 0.1031
 BLIND_M = 0.05  # drivers write a missing return as the origin
@@ -50,9 +50,19 @@ def to_camera(
     )
 
 
+@inline
+def moved(pose: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """A rigid motion of one point, for kernels."""
+    return (
+        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
+        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3],
+        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3],
+    )
+
+
 @kernel
 def _move(points: np.ndarray, seconds: np.ndarray, twist: np.ndarray, pose: np.ndarray) -> np.ndarray:
-    source, moved = points.reshape(-1), np.empty(points.size, np.float32)
+    source, out = points.reshape(-1), np.empty(points.size, np.float32)
     vx, vy, vz, wx, wy, wz = twist
     (xx, xy, xz, x0), (yx, yy, yz, y0), (zx, zy, zz, z0) = pose[0], pose[1], pose[2]
     for i in range(len(seconds)):
@@ -63,7 +73,7 @@ def _move(points: np.ndarray, seconds: np.ndarray, twist: np.ndarray, pose: np.n
         for order in range(2, 5):
             x, y, z, s = x + dx, y + dy, z + dz, t * np.float32(1 / order)
             dx, dy, dz = s * (wy * dz - wz * dy), s * (wz * dx - wx * dz), s * (wx * dy - wy * dx)
-        moved[3 * i] = xx * x + xy * y + xz * z + x0
-        moved[3 * i + 1] = yx * x + yy * y + yz * z + y0
-        moved[3 * i + 2] = zx * x + zy * y + zz * z + z0
-    return moved.reshape(-1, 3)
+        out[3 * i] = xx * x + xy * y + xz * z + x0
+        out[3 * i + 1] = yx * x + yy * y + yz * z + y0
+        out[3 * i + 2] = zx * x + zy * y + zz * z + z0
+    return out.reshape(-1, 3)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from dc_ros.geometry.motion import moved
 from dc_ros.geometry.projection import unproject
 from dc_ros.geometry.rigid import apply, invert, rigid
 from dc_ros.kernels import F, kernel
-from dc_ros.scene.memory import moved
 
 VOXEL_M, TILE_VOXELS = 0.05, 256
 TILE_M = VOXEL_M * TILE_VOXELS

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.geometry.rigid import invert
-from dc_ros.kernels import inline, kernel
-from dc_ros.scene.ranges import SEEN_THROUGH, Ranges, ranges_of, verdict, widest
+from dc_ros.scene.ranges import SEEN_THROUGH, Ranges, ranges_of, verdicts_of, widest
 
 SURVEYED, KEPT = 130_000, 24_000  # of a sweep's points, at most
 MOST_POINTS, MOST_SWEEPS = 500_000, 200
@@ -35,9 +34,8 @@ def thinning(count: int, most: int) -> np.ndarray | slice:
 class Memory:
     def __init__(self, seconds: float) -> None:
         self._span_ns = round(seconds * 1e9)
-        self.sweeps: tuple[
-            Remembered, ...
-        ] = ()  # the newest first; replaced, never changed, so that frames can hold it
+        # The newest first. It is replaced and never changed, so that frames can hold it.
+        self.sweeps: tuple[Remembered, ...] = ()
 
     def clear(self) -> None:
         self.sweeps = ()
@@ -57,22 +55,5 @@ class Memory:
         lidar_from_world = invert(world_from_lidar)
         for sweep in (sweep for sweep in self.sweeps if sweep.stamp_ns < stamp_ns):
             pose = (lidar_from_world @ sweep.world_from_lidar).astype(np.float32)
-            _forget(sweep.points, sweep.forgotten_ns, pose, ranges, stamp_ns)
-
-
-@inline
-def moved(pose: np.ndarray, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return (
-        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z + pose[0, 3],
-        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z + pose[1, 3],
-        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z + pose[2, 3],
-    )
-
-
-@kernel
-def _forget(points: np.ndarray, forgotten_ns: np.ndarray, pose: np.ndarray, ranges: Ranges, stamp_ns: int) -> None:
-    for i in range(len(points)):
-        if forgotten_ns[i] == NEVER:
-            x, y, z = moved(pose, points[i, 0], points[i, 1], points[i, 2])
-            if verdict(ranges, x, y, z) == SEEN_THROUGH:
-                forgotten_ns[i] = stamp_ns
+            seen_through = np.flatnonzero(verdicts_of(ranges, pose, sweep.points) == SEEN_THROUGH)
+            sweep.forgotten_ns[seen_through] = np.minimum(sweep.forgotten_ns[seen_through], stamp_ns)

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.kernels import F, U, inline, kernel
+from dc_ros.geometry.motion import moved
+from dc_ros.kernels import F, U, kernel
 
 # Bins of about half a degree. Rows are even in the sine of the elevation, and columns in a cheap stand-in for azimuth.
 ROWS, COLUMNS = 240, 720
 WIDEST_RING_GAP = 10  # rows
 MARGIN_M, MARGIN_SHARE = F(0.08), F(0.015)  # for noise, and for the error of a pose
 
-# What a sweep says of a place.
-AGREES, SEEN_THROUGH, OCCLUDED, UNSEEN, OUTSIDE = range(5)
+# What a sweep says of a place. Where several LiDARs differ, the earliest in this list holds.
+SEEN_THROUGH, AGREES, OCCLUDED, UNSEEN, OUTSIDE = range(5)
 
 
 class Ranges(NamedTuple):
@@ -33,36 +34,41 @@ def widest(fields: list[np.ndarray]) -> np.ndarray:
     return np.stack([lowest.min(axis=0), highest.max(axis=0)])
 
 
-@inline
-def _bin(x: float, y: float, z: float) -> tuple[int, int, float]:
-    distance = np.sqrt(x * x + y * y + z * z) + F(1e-6)
-    quarter = y / (abs(x) + abs(y) + F(1e-6))
-    turn = quarter + F(1) if x >= 0 else F(3) - quarter
-    row = int((z / distance + F(1)) * F(ROWS / 2))
-    return min(max(row, 0), ROWS - 1), min(max(int(turn * F(COLUMNS / 4)), 0), COLUMNS - 1), distance
+@kernel
+def _bins(points: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row, column and distance of each point, once moved. It is a loop of its own so that it vectorises."""
+    count, flat = len(points), points.reshape(-1)
+    rows, columns, distances = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, F)
+    for i in range(count):
+        x, y, z = moved(pose, flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
+        distances[i] = np.sqrt(x * x + y * y + z * z) + F(1e-6)
+        quarter = y / (abs(x) + abs(y) + F(1e-6))
+        turn = quarter + F(1) if x >= 0 else F(3) - quarter
+        rows[i] = min(max((z / distances[i] + F(1)) * F(ROWS / 2), F(0)), F(ROWS - 1))
+        columns[i] = min(max(turn * F(COLUMNS / 4), F(0)), F(COLUMNS - 1))
+    return rows, columns, distances
 
 
-@inline
-def verdict(ranges: Ranges, x: float, y: float, z: float) -> int:
-    """Of a place in the sweep's frame."""
-    row, column, distance = _bin(x, y, z)
-    if not ranges.field[0, U(column)] <= row <= ranges.field[1, U(column)]:
-        return OUTSIDE
-    row -= ranges.first_row
-    if not 0 <= row < len(ranges.bounds) or ranges.bounds[U(row), U(column), 1] == 0:
-        return UNSEEN
-    margin = MARGIN_M + MARGIN_SHARE * distance
-    if distance + margin < ranges.bounds[U(row), U(column), 0]:
-        return SEEN_THROUGH
-    return OCCLUDED if distance - margin > ranges.bounds[U(row), U(column), 1] else AGREES
+@kernel
+def verdicts_of(ranges: Ranges, lidar_from_points: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """What the sweep says of each point's place. The pose and the points are float32."""
+    (rows, columns, distances), (bounds, first_row, field) = _bins(points, lidar_from_points), ranges
+    verdicts = np.empty(len(points), np.uint8)
+    for i in range(len(points)):
+        column, distance, row = U(columns[i]), distances[i], rows[i] - first_row
+        nearest_row = U(min(max(row, 0), len(bounds) - 1))
+        least, greatest = bounds[nearest_row, column, 0], bounds[nearest_row, column, 1]
+        margin = MARGIN_M + MARGIN_SHARE * distance
+        said = SEEN_THROUGH if distance + margin < least else OCCLUDED if distance - margin > greatest else AGREES
+        said = UNSEEN if (row != np.int64(nearest_row)) | (greatest == 0) else said
+        verdicts[i] = said if (field[0, column] <= rows[i]) & (rows[i] <= field[1, column]) else OUTSIDE
+    return verdicts
 
 
 @kernel
 def _survey(points: np.ndarray) -> tuple[np.ndarray, int, np.ndarray, np.ndarray]:
     count = len(points)
-    rows, columns, distances = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, F)
-    for i in range(count):
-        rows[i], columns[i], distances[i] = _bin(points[i, 0], points[i, 1], points[i, 2])
+    rows, columns, distances = _bins(points, np.eye(4, dtype=F))
     first_row, height = rows.min(), rows.max() - rows.min() + 1
     own = np.zeros((height, COLUMNS, 2), F)
     own[:, :, 0] = np.inf

@@ -1,16 +1,18 @@
 """The memory as one camera sees it now. The present outranks the past."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from dc_ros.geometry.motion import moved
 from dc_ros.geometry.rigid import invert
 from dc_ros.kernels import F, U, inline, kernel
 from dc_ros.scene.album import Album, Thumbnail
 from dc_ros.scene.faces import Faces
-from dc_ros.scene.memory import Remembered, moved
-from dc_ros.scene.ranges import AGREES, OCCLUDED, OUTSIDE, SEEN_THROUGH, Ranges, verdict
+from dc_ros.scene.memory import Remembered
+from dc_ros.scene.ranges import AGREES, OCCLUDED, OUTSIDE, SEEN_THROUGH, Ranges, verdicts_of
 
 NEAREST_M = F(0.05)
 BLIND_WITHIN_M = F(10)  # outside the LiDAR's field, only what the robot may soon touch is worth the risk
@@ -52,28 +54,19 @@ def recall(
     """
     now = album.newest
     camera_from_world, intrinsics = invert(now.world_from_camera), K.astype(F)
-    in_view = [
-        _in_view(
-            sweep.points,
-            sweep.forgotten_ns,
-            known_ns,
-            (camera_from_world @ sweep.world_from_lidar).astype(F),
-            intrinsics,
-            *shape[:2],
-        )
-        for sweep in memory
-    ]
-    found = []
     judges = [(ranges, (invert(pose) @ now.world_from_camera).astype(F)) for ranges, pose in present]
     current = _witness(now, now)
-    for sweep, (indices, pixels, points) in zip(memory, in_view, strict=True):
-        verdicts = np.full(len(points), OUTSIDE, np.uint8)
-        for ranges, lidar_from_camera in judges:
-            _judge(points, lidar_from_camera, ranges, verdicts)
+
+    def recall_one(sweep: Remembered) -> tuple[np.ndarray, ...]:
+        pose = (camera_from_world @ sweep.world_from_lidar).astype(F)
+        indices, pixels, points = _in_view(sweep.points, sweep.forgotten_ns, known_ns, pose, intrinsics, *shape[:2])
+        verdicts = _judged(points, judges)
         then = _witness(album.nearest(sweep.stamp_ns), now)
         kept, unchanged = _confirmed(points, verdicts, sweep.facing[indices], then, current)
         age_s = np.full(len(kept), (now.stamp_ns - sweep.stamp_ns) / 1e9, F)
-        found.append((pixels[kept], points[kept, 2], age_s, verdicts[kept] == OUTSIDE, unchanged))
+        return pixels[kept], points[kept, 2], age_s, verdicts[kept] == OUTSIDE, unchanged
+
+    found = [recall_one(sweep) for sweep in memory]
     pixels, depth, age_s, outside, unchanged = (np.concatenate(parts) for parts in zip(*found, strict=True))
     faces = Faces.of(pixels[outside], depth[outside], unchanged[outside], K, shape)
     used = ~outside & unchanged
@@ -111,22 +104,17 @@ def _in_view(
     return indices[:count], pixels[:count], seen[:count]
 
 
-@kernel
-def _judge(points: np.ndarray, lidar_from_camera: np.ndarray, ranges: Ranges, verdicts: np.ndarray) -> None:
-    """Of several LiDARs' verdicts, one that saw through a place wins, and then the one that saw most of it."""
-    for i in range(len(points)):
-        x, y, z = moved(lidar_from_camera, points[i, 0], points[i, 1], points[i, 2])
-        said = verdict(ranges, x, y, z)
-        if verdicts[i] != SEEN_THROUGH:
-            verdicts[i] = said if said == SEEN_THROUGH else min(said, verdicts[i])
+def _judged(points: np.ndarray, judges: list[tuple[Ranges, np.ndarray]]) -> np.ndarray:
+    each = [verdicts_of(ranges, lidar_from_camera, points) for ranges, lidar_from_camera in judges]
+    return reduce(np.minimum, each, np.full(len(points), OUTSIDE, np.uint8))
 
 
 @inline
-def _pixel(witness: _Witness, x: float, y: float, z: float) -> tuple[int, int]:
+def _pixel(projection: np.ndarray, shape: tuple[int, ...], x: float, y: float, z: float) -> tuple[int, int]:
     """Row and column, or -1."""
-    a, b, c = moved(witness.projection, x, y, z)
+    a, b, c = moved(projection, x, y, z)
     u, v = a / c + F(0.5), b / c + F(0.5)
-    inside = c > 0 and 0 <= u < witness.rgb.shape[1] and 0 <= v < witness.rgb.shape[0]
+    inside = c > 0 and 0 <= u < shape[1] and 0 <= v < shape[0]
     return (int(v), int(u)) if inside else (-1, -1)
 
 
@@ -138,6 +126,7 @@ def _confirmed(
 
     Ground outside the field is never used: the robot's own body, or anything put down, may cover it.
     """
+    (then_rgb, then_projection, gain), (now_rgb, now_projection, _) = then, now
     kept, unchanged, count = np.empty(len(points), np.int64), np.empty(len(points), np.bool_), 0
     for i in range(len(points)):
         x, y, z, said = points[i, 0], points[i, 1], points[i, 2], verdicts[i]
@@ -145,12 +134,13 @@ def _confirmed(
             continue
         kept[count], unchanged[count] = i, said == AGREES
         if said != AGREES or not facing[i]:  # leaves and edges change colour at every step, and yet are there
-            (v0, u0), (v1, u1) = _pixel(then, x, y, z), _pixel(now, x, y, z)
+            v0, u0 = _pixel(then_projection, then_rgb.shape, x, y, z)
+            v1, u1 = _pixel(now_projection, now_rgb.shape, x, y, z)
             if min(v0, v1) >= 0:
                 plain = scaled = F(0)
                 for channel in range(3):
-                    before, after = F(then.rgb[v0, u0, channel]), F(now.rgb[v1, u1, channel])
-                    plain, scaled = plain + abs(before - after), scaled + abs(then.gain * before - after)
+                    before, after = F(then_rgb[v0, u0, channel]), F(now_rgb[v1, u1, channel])
+                    plain, scaled = plain + abs(before - after), scaled + abs(gain * before - after)
                 unchanged[count] = min(plain, scaled) <= SAME_COLOUR
         count += 1
     return kept[:count], unchanged[:count]
