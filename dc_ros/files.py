@@ -1,6 +1,7 @@
 """Finding the package's files, and writing files so that an interruption never leaves half of one."""
 
 import errno
+import json
 import os
 import resource
 import shutil
@@ -13,6 +14,12 @@ from pathlib import Path
 def user_path(text: str) -> Path:
     """Unlike Path.expanduser, this leaves `~name` alone where there is no such user."""
     return Path(os.path.expanduser(text))
+
+
+def read_text(path: Path) -> str:
+    """In whichever Unicode encoding an editor saved it."""
+    with path.open("rb") as file:
+        return path.read_text(json.detect_encoding(file.read(4)), "replace")
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from dc_ros.completion.frame import Frame
-from dc_ros.geometry.calibration import KittiCalibration
 from dc_ros.geometry.projection import points_of
 from dc_ros.recordings import pngs
+from dc_ros.rig.kitti_files import KittiCalibration
 
 # The Velodyne from the left colour camera, as on 2011_09_26: near enough on any day to sort returns into bands.
 LIDAR_ORIGIN = np.array([0.06, -0.075, -0.27])

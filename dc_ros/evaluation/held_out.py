@@ -10,7 +10,6 @@ import numpy as np
 
 from dc_ros.completion.frame import Frame
 from dc_ros.geometry import motion
-from dc_ros.geometry.calibration import KittiCalibration
 from dc_ros.geometry.projection import project
 from dc_ros.geometry.rigid import apply, invert
 from dc_ros.geometry.rings import find_rings
@@ -18,6 +17,7 @@ from dc_ros.geometry.visibility import without_hidden
 from dc_ros.recordings import pngs
 from dc_ros.recordings.kitti_raw import read_sweep
 from dc_ros.recordings.replay import Replay
+from dc_ros.rig.kitti_files import KittiCalibration
 from dc_ros.stream.pipeline import Projected
 
 STAND_IN_RINGS = 16

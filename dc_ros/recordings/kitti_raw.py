@@ -9,12 +9,12 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from dc_ros.geometry.calibration import KittiCalibration
 from dc_ros.geometry.rigid import from_euler, invert
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
 from dc_ros.msgs.records import Record, Topic
 from dc_ros.recordings import pngs
+from dc_ros.rig.kitti_files import KittiCalibration
 
 CAMERAS = ("camera_gray_left", "camera_gray_right", "camera_color_left", "camera_color_right")
 POINT = np.dtype([("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("i", "<f4")])

@@ -24,11 +24,19 @@ class Camera(NamedTuple):
 
 
 def read_camera(
-    info: Calibration, size: tuple[int, int], topic: str, settings: CameraSettings, kitti: bool = False
+    info: Calibration,
+    size: tuple[int, int],
+    topic: str,
+    settings: CameraSettings,
+    kitti: bool = False,
+    turn: np.ndarray | None = None,
 ) -> Camera:
-    """`size` is the image's width and height. `kitti` says that `info` came from KITTI's files."""
+    """`size` is the image's width and height. `kitti` says that `info` came from KITTI's files.
+
+    `turn` is the rotation to the camera as it really points. The image is turned back by it.
+    """
     K, R, P = np.reshape(info.K, (3, 3)), np.reshape(info.R, (3, 3)), np.reshape(info.P, (3, 4))
-    has_K, has_P = _is_pinhole(K), _is_pinhole(P[:, :3])
+    has_K, has_P = is_pinhole(K), is_pinhole(P[:, :3])
     if not (has_K or has_P) or not np.isfinite([*info.D, *info.K, *info.R, *info.P]).all():
         raise FaultError(
             Cause.UNCALIBRATED,
@@ -59,7 +67,7 @@ def read_camera(
         lens = Lens(pinhole) if rectified else Lens.described(_as_delivered(K, info), info.model, info.D)
     except ValueError as error:
         raise FaultError(Cause.LENS, f"{error}. Correct the CameraInfo, or use the rectified image") from error
-    rectify = Rectifier(lens, size, pinhole, rotation, settings.scale)
+    rectify = Rectifier(lens, size, pinhole, rotation if turn is None else turn.T @ rotation, settings.scale)
     reading = "rectified" if rectified else f"raw, {lens.model}" if lens.distorts else "raw, with no distortion"
     description = f"{size[0]}x{size[1]} read as {reading} ({reason}); focal length {pinhole[0, 0]:.1f} px"
     if baseline != "auto":
@@ -67,7 +75,7 @@ def read_camera(
     return Camera(rectify, shift if baseline == "projection" else np.zeros(3), kitti, description)
 
 
-def _is_pinhole(K: np.ndarray) -> bool:
+def is_pinhole(K: np.ndarray) -> bool:
     return bool(2 < K[0, 0] < 1e6 and 2 < K[1, 1] < 1e6 and K[1, 0] == 0 and K[2].tolist() == [0, 0, 1])
 
 

@@ -6,13 +6,15 @@ import numpy as np
 
 from dc_ros.fault import Cause, FaultError
 from dc_ros.files import user_path
-from dc_ros.geometry.calibration import Calibration, KittiCalibration, read_camera_yaml
+from dc_ros.geometry.calibration import Calibration
+from dc_ros.rig.calibration_files import read_calibration
 from dc_ros.rig.camera import has_kitti_sensor
 from dc_ros.rig.sensors import CameraSettings
 
 
 class CameraInfos:
-    def __init__(self, settings: CameraSettings) -> None:
+    def __init__(self, settings: CameraSettings, topic: str = "") -> None:
+        """`topic` is the image's."""
         self._heard: deque[tuple[int, Calibration]] = deque(maxlen=60)  # the newest first
         self._with_each_image = False
         self._stored: Calibration | None = None
@@ -23,12 +25,7 @@ class CameraInfos:
         path = user_path(settings.calibration)
         if not path.exists():
             raise ValueError(f"camera.calibration is '{path}', which does not exist")
-        self.from_kitti_files = path.is_dir() or path.suffix.lower() == ".txt"
-        if self.from_kitti_files:
-            kitti, index = KittiCalibration(path), settings.kitti_index
-            self._stored, self.extrinsics = kitti.camera(index), kitti.camera_from_lidar(index)
-        else:
-            self._stored = read_camera_yaml(path)
+        self._stored, self.extrinsics, self.from_kitti_files = read_calibration(path, topic, settings.kitti_index)
 
     def add(self, stamp_ns: int, calibration: Calibration) -> None:
         self._heard.appendleft((stamp_ns, calibration))

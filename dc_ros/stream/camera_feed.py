@@ -41,8 +41,8 @@ class CameraFeed:
     ) -> None:
         own: NamedCameraSettings = settings.each_camera()[name]
         self.name, self.settings, self._sync, self._lidars, self._tree = name, own, settings.sync, lidars, tree
-        self.infos, self.gain = CameraInfos(own), Gain()
         image, info = (input_name(name, role) for role in ("image", "camera_info"))
+        self.infos, self.gain = CameraInfos(own, topics[image]), Gain()
         compressed = settings.image_transport == "compressed" or topics[image].endswith("/compressed")
         self.input = Input(image, topics[image], (messages.COMPRESSED if compressed else messages.IMAGE,))
         self.info_input = Input(info, topics.get(info, ""), (messages.INFO,))
