@@ -1,0 +1,1 @@
+"""The estimator of extrinsics and time offset, behind calibrate, check and the node's watcher."""
