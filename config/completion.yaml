@@ -13,6 +13,7 @@
       frame: ""
       calibration: ""
       kitti_index: 2
+      watcher: correct
       scale: 1.0
       time_offset: 0.0
     lidar:

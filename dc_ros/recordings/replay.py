@@ -40,6 +40,7 @@ class Replay:
         ]
         self.frames = sum(images) if settings.sync.trigger == "image" else self.clouds * len(images)  # at most
         self._doubts: Counter[str] = Counter()
+        self._slips: dict[str, str] = {}  # by camera, the last that its watcher found
 
     @property
     def remappings(self) -> dict[str, str]:
@@ -74,6 +75,8 @@ class Replay:
         for result in self._served(self.pipeline):
             if result.memory in (Tracking.JUMPED, Tracking.CONTRADICTED, Tracking.UNCONSTRAINED, Tracking.LOST):
                 self._doubts[f"from a {result.memory.value}"] += 1
+            if slip := result.slip:
+                self._slips[result.job.camera.name] = slip
             yield result
 
     def cloud_rate_hz(self) -> float:
@@ -85,8 +88,8 @@ class Replay:
         return self._rate_hz(camera if self.settings.sync.trigger == "image" else self.lidar_topic)
 
     def notes(self) -> list[str]:
-        """What was in doubt of the motion compensation and the memory."""
-        return [f"{count} frames {note}" for note, count in self._doubts.most_common()]
+        """What was in doubt of the motion compensation, the memory and the calibration."""
+        return [f"{count} frames {note}" for note, count in self._doubts.most_common()] + [*self._slips.values()]
 
     def drops(self) -> list[str]:
         """With `lidars`, a LiDAR's own faults are its cameras' too, unless other LiDARs stood in for it."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Struct
 
-from dc_ros.geometry.rigid import checked_rigid, from_quaternion
+from dc_ros.geometry.rigid import checked_rigid, from_quaternion, to_quaternion
 from dc_ros.parameters import about
 
 
@@ -30,6 +30,10 @@ class CameraSettings(Struct, frozen=True):
     time_offset: Annotated[
         float, about("Added to the images' stamps to put them on the LiDAR's clock (s).", -3600, 3600)
     ] = 0.0
+    watcher: Annotated[
+        Literal["correct", "warn", "none"],
+        about("What to do when the calibration is seen to have slipped. none does not watch it."),
+    ] = "correct"
 
 
 class NamedCameraSettings(CameraSettings, frozen=True):
@@ -48,6 +52,10 @@ class LidarSettings(Struct, frozen=True):
         bool,
         about("True where the cloud is already corrected for motion. With false, that is detected where it shows."),
     ] = False
+
+
+def extrinsics_text(pose: np.ndarray) -> str:
+    return " ".join(f"{value:.6f}" for value in np.r_[pose[:3, 3], to_quaternion(pose)].round(6) + 0.0)
 
 
 def parse_extrinsics(text: str, name: str = "lidar.extrinsics") -> np.ndarray | None:

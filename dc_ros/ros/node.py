@@ -36,7 +36,7 @@ class CompletionNode(Node):
         super().__init__(NODE_NAME)
         settings = parameters.declare(self, self._on_settings)
         topics = self._input_topics(settings)
-        self._engine = Engine(settings, topics)
+        self._engine = Engine(settings, topics, live=True)
         self._intake = self._engine.intake
         self._lock = threading.Condition()  # guards the intake, with each sensor's health
         self._diagnostics = Diagnostics(self, str(self._engine.pipeline.completer.device))

@@ -36,7 +36,7 @@ class DepthStream:
         if np.shape(K) != (3, 3):
             raise ValueError(f"K must be 3x3, not {np.shape(K)}")
         values = {**(parameters or {}), **FIXED}
-        self._engine = Engine(Settings().updated(values, own=values), INPUTS)
+        self._engine = Engine(Settings().updated(values, own=values), INPUTS, live=True)
         self._intake, self._camera = self._engine.intake, self._engine.intake.cameras[""]
         self._camera.infos.add(0, Calibration.of((0, 0), np.asarray(K, np.float64)))
         self._intake.tree.add("lidar", "optical", invert(checked_rigid(camera_from_lidar, "camera_from_lidar")))

@@ -16,10 +16,11 @@ class Engine:
     Only the intake is touched by arriving messages, so only that needs a lock where there are threads.
     """
 
-    def __init__(self, settings: Settings, topics: Mapping[str, str]) -> None:
+    def __init__(self, settings: Settings, topics: Mapping[str, str], live: bool = False) -> None:
+        """`live` puts slow work in the background. Without it, the same input always gives the same results."""
         self.intake = Intake(settings, topics)
         self.scene = Scene(settings.memory.seconds)
-        self.pipeline = Pipeline(settings)
+        self.pipeline = Pipeline(settings, live=live)
 
     def jobs_of(self, work: Work) -> list[Job]:
         """Every sweep enters the scene, whichever of the jobs are then served."""

@@ -32,6 +32,8 @@ class Served(NamedTuple):
     motion: str  # in words
     timing: Timing
     memory: Tracking
+    calibration: str = ""  # the watcher's word for it
+    slip: str = ""  # empty unless it is off
 
 
 class Report(NamedTuple):
@@ -79,6 +81,8 @@ class StreamHealth(Health):
         _, problems, values = super().report(now_s, started_s, graph)
         recent = [frame for frame in self._served if now_s - frame.at_s < WINDOW_S]
         problems |= _doubts(recent)
+        if recent and recent[-1].slip:
+            problems["calibration"] = recent[-1].slip
         missed = [frame for frame in recent if frame.compensation not in (Compensation.DONE, Compensation.OFF)]
         if (Cause.NO_TF.value in problems or missed) and (text := self._moved_tf(graph)):
             problems = {"tf_namespace": text, **problems}
@@ -95,6 +99,7 @@ class StreamHealth(Health):
                 "point_times": recent[-1].timing.value,
                 "uncompensated_share": f"{len(missed) / len(recent):.2f}",
                 "memory": recent[-1].memory.value,
+                "calibration": recent[-1].calibration,
             }
         silent = now_s - (self._served[-1].at_s if self._served else started_s) > SILENCE_S
         return Report(Level.ERROR if silent else Level.WARN if problems or not recent else Level.OK, problems, values)

@@ -73,3 +73,14 @@ class Job(NamedTuple):
         """With only its leading LiDAR, under other extrinsics."""
         sighting = self.sightings[0]._replace(mount=self.mount._replace(camera_from_lidar=camera_from_lidar))
         return self._replace(sightings=(sighting,))
+
+    def retimed(self, seconds: float) -> "Job":
+        """With its image taken so much later than it was stamped."""
+        sightings = tuple(
+            each._replace(step=each.step @ along(twist, seconds))
+            if each.step is not None and (twist := each.placed.motion.twist) is not None
+            else each
+            for each in self.sightings
+        )
+        image = self.image._replace(stamp_ns=self.image.stamp_ns + round(seconds * 1e9))
+        return self._replace(image=image, sightings=sightings)

@@ -1,20 +1,23 @@
 """A job's one way through: decode, rectify, project, recall, complete, mask."""
 
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from dc_ros.calibration.watcher import NOTHING, Finding, Sight, State, Watcher
 from dc_ros.completion.completer import Completion, DepthCompleter
 from dc_ros.completion.gate import complete_with_past
 from dc_ros.fault import Cause, FaultError, blamed
 from dc_ros.geometry.motion import to_camera
 from dc_ros.geometry.projection import project
-from dc_ros.geometry.rigid import invert, rigid
+from dc_ros.geometry.rigid import invert, rigid, rotation_vector
 from dc_ros.geometry.visibility import without_hidden
 from dc_ros.kernels import kernel, share_rows
 from dc_ros.rig.camera import Camera, read_camera
+from dc_ros.rig.sensors import extrinsics_text
 from dc_ros.scene.album import Album, Thumbnail
 from dc_ros.scene.odometry import Tracking
 from dc_ros.scene.recall import Recalled, recall
@@ -49,6 +52,10 @@ class Projected(NamedTuple):
     def camera_from_lidar(self) -> np.ndarray:
         return rigid(np.eye(3), self.camera.shift) @ self.job.sightings[0].camera_from_lidar
 
+    def as_mount(self, camera_from_lidar: np.ndarray) -> np.ndarray:
+        """Between the frames that TF and `lidar.extrinsics` join: without a stereo baseline or the cloud's origin."""
+        return rigid(np.eye(3), -self.camera.shift) @ camera_from_lidar @ rigid(np.eye(3), -self.job.sweep.origin)
+
     @property
     def sparse(self) -> np.ndarray:
         return _nearest(self.layers)
@@ -61,6 +68,7 @@ class Result(NamedTuple):
     coverage: float
     memory: Tracking
     settings: Settings
+    finding: Finding = Finding(State.UNWATCHED)  # of the calibration
 
     @property
     def job(self) -> Job:
@@ -69,16 +77,34 @@ class Result(NamedTuple):
     def served(self, now_s: float) -> Served:
         job = self.job
         times = now_s, now_s - job.arrival_s, (job.image.stamp_ns - job.sweep.stamp_ns) / 1e9
-        return Served(*times, self.coverage, job.motion.state, job.motion_note, job.sweep.timing, self.memory)
+        motion = job.motion.state, job.motion_note, job.sweep.timing
+        return Served(*times, self.coverage, *motion, self.memory, self.finding.state.value, self.slip)
+
+    @property
+    def slip(self) -> str:
+        """What the watcher has found wrong, what is done about it, and the values to store. Empty if nothing."""
+        (state, turn, offset_s), source = self.finding, self.job.camera
+        if state not in (State.SLIPPED, State.FAR_OFF):
+            return ""
+        done = "The image is corrected" if state is State.SLIPPED else "The image no longer guides the depth"
+        mount = self.projected.as_mount(turn @ self.projected.camera_from_lidar)
+        return (
+            f"the calibration is off by {np.degrees(np.linalg.norm(rotation_vector(turn))):.1f} degrees and "
+            f"{1000 * offset_s:.0f} ms. {done if source.settings.watcher == 'correct' else 'Nothing is corrected'}. "
+            f'Run dc-ros calibrate, or set {source.name or "lidar"}.extrinsics: "{extrinsics_text(mount)}" and '
+            f"{source.name or 'camera'}.time_offset: {source.settings.time_offset + offset_s:.3f}"
+        )
 
 
 class Pipeline:
     """Serves every camera, with one model."""
 
-    def __init__(self, settings: Settings, precision: str = "auto") -> None:
+    def __init__(self, settings: Settings, precision: str = "auto", live: bool = False) -> None:
         self.settings, self._precision = settings, precision
         self.stopwatch = Stopwatch()
-        self._cameras: dict[str, tuple[CameraSource, tuple[int, int], Camera]] = {}
+        self._cameras: dict[str, tuple[tuple, Camera]] = {}
+        background = ThreadPoolExecutor(1, "watcher") if live else None
+        self._watchers: dict[str, Watcher] = defaultdict(lambda: Watcher(background))
         self._albums: dict[str, Album] = defaultdict(Album)
 
     @cached_property
@@ -86,14 +112,27 @@ class Pipeline:
         return DepthCompleter(self.settings.model, self.settings.device, self.settings.threads, self._precision)
 
     def __call__(self, job: Job) -> Result:
-        return self.complete(self.project(job))
+        mode, watcher = job.camera.settings.watcher, self._watchers[job.camera.name]
+        if mode == "none":
+            return self.complete(self.project(job))
+        finding = watcher.finding
+        applied = finding if mode == "correct" and finding.state is State.SLIPPED else NOTHING
+        projected = self.project(job.retimed(applied.time_offset_s) if applied.time_offset_s else job, applied.turn)
+        try:
+            return self.complete(projected, blind=mode == "correct" and finding.state is State.FAR_OFF)._replace(
+                finding=finding
+            )
+        finally:  # also when no return lands in the image
+            time_s, placed = projected.job.image.stamp_ns / 1e9, job.sightings[0].placed
+            watcher.offer(Sight(time_s, projected.rgb, projected.K, projected.camera_from_lidar, placed, applied))
 
-    def project(self, job: Job) -> Projected:
+    def project(self, job: Job, turn: np.ndarray = NOTHING.turn) -> Projected:
+        """`turn` is the true camera from the stated one."""
         self.stopwatch.start()
         with blamed(Cause.BAD_IMAGE):
             rgb = job.image.decode()
         self.stopwatch.lap("decode")
-        camera = self._camera(job.camera, (rgb.shape[1], rgb.shape[0]))
+        camera = self._camera(job.camera, (rgb.shape[1], rgb.shape[0]), turn)
         rgb = camera.rectify(rgb, self.settings.threads)
         self.stopwatch.lap("rectify")
 
@@ -115,7 +154,8 @@ class Pipeline:
         self.stopwatch.lap("project")
         return projected
 
-    def complete(self, projected: Projected, settings: Settings | None = None) -> Result:
+    def complete(self, projected: Projected, settings: Settings | None = None, blind: bool = False) -> Result:
+        """`blind` keeps the image from the network."""
         settings = settings or self.settings  # one reading, as they may change meanwhile
         K, seen = projected.K, projected.camera.rectify.seen
         if (count := sum(int(np.count_nonzero(layer > 0)) for layer in projected.layers)) < LEAST_RETURNS:
@@ -129,7 +169,8 @@ class Pipeline:
         self.stopwatch.lap("recall")
 
         self.completer.max_relative_sigma = settings.depth.max_relative_sigma
-        completion = complete_with_past(self.completer, projected.rgb, sparse, K, origin, recalled and recalled.past)
+        guide = np.zeros_like(projected.rgb) if blind else projected.rgb
+        completion = complete_with_past(self.completer, guide, sparse, K, origin, recalled and recalled.past)
         if recalled and recalled.blind:
             recalled.blind.fill(*completion)
         trusted = completion.trusted if seen is None else completion.trusted & seen
@@ -141,12 +182,14 @@ class Pipeline:
         self.stopwatch.lap("complete")
         return Result(projected, completion, depth, count / depth.size, memory, settings)
 
-    def _camera(self, source: CameraSource, size: tuple[int, int]) -> Camera:
-        known = self._cameras.get(source.name)
-        if known is None or known[:2] != (source, size):
-            camera = read_camera(source.calibration, size, source.topic, source.settings, source.from_kitti_files)
-            known = self._cameras[source.name] = source, size, camera
-        return known[2]
+    def _camera(self, source: CameraSource, size: tuple[int, int], turn: np.ndarray) -> Camera:
+        known, key = self._cameras.get(source.name), (source, size, turn.tobytes())
+        if known is None or known[0] != key:
+            camera = read_camera(
+                source.calibration, size, source.topic, source.settings, source.from_kitti_files, turn[:3, :3]
+            )
+            known = self._cameras[source.name] = key, camera
+        return known[1]
 
     def _recall(self, projected: Projected) -> tuple[Tracking, Recalled | None]:
         job, album = projected.job, self._albums[projected.job.camera.name]

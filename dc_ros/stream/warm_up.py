@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from dc_ros.calibration import matching
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.projection import unproject
 from dc_ros.geometry.remapping import remap
@@ -53,5 +54,6 @@ def warm_up(pipeline: Pipeline) -> None:
     faces.paint(result.depth)
     faces.fill(*result.completion)
     remap(result.projected.rgb, *np.zeros((2, 1, 1), np.float32))  # nor does its lens distort
+    matching.warm_up()
     for output in OUTPUTS.values():
         output.make(result)
