@@ -89,13 +89,13 @@ def test_check_passes_a_sound_rig(drive, command, tmp_path):
     code, said = command("check", drive.save(tmp_path / "bag"))
     assert code == 0 and "image:=/image" in said and "lidar -> base_link -> camera_optical" in said
     assert (
-        "rings           32" in said and "depth edges fall" in said and cv2.imread("overlay.png").shape == (260, 720, 3)
+        "rings           32" in said and "No problem found" in said and cv2.imread("overlay.png").shape == (260, 720, 3)
     )
 
 
 def test_check_finds_nothing_wrong_with_the_real_drive(kitti_drive, command):
     code, said = command("check", kitti_drive)
-    assert code == 0 and "note:" not in said and "rings           64" in said and "depth edges fall" in said
+    assert code == 0 and "note:" not in said and "rings           64" in said
 
 
 def test_several_cameras_are_listed(street, command, tmp_path):

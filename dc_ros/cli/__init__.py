@@ -15,6 +15,7 @@ from dc_ros.imports import EXTRAS, extra_for, raised_by_import
 COMMANDS = {
     "demo": "complete a drive, print rate and error, and save a picture",
     "check": "check a recording's rig, and print its launch line",
+    "calibrate": "find the extrinsics and the time offset from a short drive",
     "run": "complete a recording offline",
     "play": "publish a recording",
     "kitti2bag": "write a KITTI raw drive as a ROS 2 bag",

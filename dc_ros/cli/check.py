@@ -4,11 +4,18 @@ import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from dc_ros.calibration.verdict import Verdict
 from dc_ros.cli import options as shared
 from dc_ros.cli.destination import Inputs
 from dc_ros.evaluation.checkup import examine
 from dc_ros.files import user_path
 from dc_ros.recordings import pngs
+
+ENDINGS = {
+    Verdict.RIGHT: "No problem found. Start the node with:",
+    Verdict.WRONG: "Once that is fixed, start the node with:",
+    Verdict.UNVERIFIED: "The node will run, on a calibration that is not verified. Start it with:",
+}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,7 +34,7 @@ def run(options: Namespace) -> int:
     for name, fact in found.facts.items():
         print(f"{name:15} {fact}")
     print()
-    for label, lines in (("note", found.notes), ("PROBLEM", found.problems)):
+    for label, lines in (("note", found.notes), ("PROBLEM", found.problems), ("NOT VERIFIED", found.doubts)):
         for line in lines:
             print(f"{label}: {line}")
     arguments = {
@@ -39,6 +46,6 @@ def run(options: Namespace) -> int:
         "model": options.model,
     }
     words = [f"{name}:={value}" for name, value in arguments.items() if value]
-    print("Once that is cured, start the node with:" if found.problems else "No problem found. Start the node with:")
+    print(ENDINGS[found.verdict])
     print("  " + shlex.join(["ros2", "launch", "dc_ros", "completion.launch.py", *words]))
-    return 1 if found.problems else 0
+    return found.verdict.value

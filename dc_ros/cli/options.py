@@ -45,6 +45,11 @@ def replay_of(source: str, options: Namespace) -> Replay:
     return Replay(recording, settings, vars(options), namespace if transforms or namespace else None)
 
 
+def all_settings(replay: Replay, options: Namespace) -> Settings:
+    """Those of the replay's robot, with every camera, whichever --camera chose."""
+    return _robot(Namespace(**vars(options) | {"camera": None}), replay.lidar_topic, replay.namespace)[1]
+
+
 def _robot(options: Namespace, topic: str, namespace: str) -> tuple[str, Settings]:
     values, own = Parameters({}, set())
     if options.params_file:

@@ -1,0 +1,88 @@
+"""Calibrating one camera against the leading LiDAR, from a recording."""
+
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from dc_ros.calibration.estimator import RIG_AND_LENS, Estimate, final, refine, search
+from dc_ros.calibration.placement import ZOOM, Placement
+from dc_ros.calibration.verdict import EFFORT, SURE, TOLERANCE
+from dc_ros.evaluation.filming import Filming
+from dc_ros.evaluation.rig_check import why_not
+from dc_ros.fault import Cause
+from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, invert
+from dc_ros.recordings.replay import Replay
+from dc_ros.rig.sensors import extrinsics_text
+from dc_ros.stream import pictures
+from dc_ros.stream.job import Job
+
+MOST_FRAMES = 6000
+NO_MOUNT = {Cause.NO_TF, Cause.SAME_FRAME, Cause.NOT_OPTICAL}
+
+
+class Calibrated(NamedTuple):
+    found: Estimate
+    given: Placement | None  # None where the rig had no extrinsics
+    mount: np.ndarray  # the result, as TF and lidar.extrinsics hold it
+    time_offset_s: float  # with the one that was set
+    job: Job
+    picture: np.ndarray  # the returns on an image: before, and under it after
+
+
+def calibrate(replay: Replay) -> Calibrated:
+    """`replay` has one camera."""
+    (camera,) = replay.intake.cameras.values()
+    label = f"{camera.name}: " if camera.name else ""
+    filming, had_mount = _film(replay, label), True
+    if filming.first is None and NO_MOUNT & set(camera.health.faults):
+        ahead = {f"{camera.name or 'lidar'}.extrinsics": extrinsics_text(invert(BODY_FROM_OPTICAL))}
+        replay, had_mount = Replay(replay.recording, replay.settings.updated(ahead), replay.topics), False
+        filming = _film(replay, label)
+    if filming.first is None:
+        raise ValueError("\n".join([f"{label}no cloud could be paired with an image", *replay.drops()]))
+
+    found, footage = None, filming.footage()
+    with tqdm(total=4, desc=f"{label}fitting", unit="stage", leave=False) as bar:
+
+        def stage(function: Callable, *arguments: Any) -> Any:
+            result = function(footage, *arguments)
+            bar.update()
+            return result
+
+        if footage:
+            start = stage(search, filming.given, [pose for _, pose in filming.inversions()])
+            found = stage(refine, start)
+            _refuse_wrong_lens(stage(refine, found.placement if found else start, RIG_AND_LENS, EFFORT), label)
+            found = found and stage(final, found)
+    if not found:
+        raise ValueError(f"{label}not calibrated: {why_not(filming)}")
+    mount, job = filming.first.as_mount(found.placement.camera_from_lidar), filming.middle or filming.first.job
+    after = job.mounted(mount).retimed(found.placement.time_offset_s)
+    picture = np.vstack([_overlay(replay, each) for each in (job, after)])
+    offset_s = camera.settings.time_offset + found.placement.time_offset_s
+    return Calibrated(found, filming.given if had_mount else None, mount, offset_s, job, picture)
+
+
+def _film(replay: Replay, label: str) -> Filming:
+    filming, total = Filming(replay), min(replay.frames, MOST_FRAMES)
+    for job in tqdm(islice(replay.jobs(), total), f"{label}reading", total, leave=False, unit="frame"):
+        filming.add(job)
+        if filming.full:
+            break
+    return filming
+
+
+def _refuse_wrong_lens(lens: Estimate | None, label: str) -> None:
+    if lens and abs(lens.placement.zoom) > np.hypot(TOLERANCE[ZOOM], SURE * lens.sigma[ZOOM]):
+        raise ValueError(
+            f"{label}not calibrated: the intrinsics are wrong, as the images fit a focal length "
+            f"{100 * lens.placement.zoom:+.0f} % from the stated one. Calibrate the camera first"
+        )
+
+
+def _overlay(replay: Replay, job: Job) -> np.ndarray:
+    projected = replay.pipeline.project(job)
+    return pictures.dots(projected.sparse, pictures.depth_span(projected.sparse), projected.rgb)

@@ -1,0 +1,198 @@
+"""calibrate, check's verdicts and the watcher, on one simulated drive whose true rig is known."""
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+from support import STAMP, Recorded, rig, serve, settings_with, shifted
+
+from dc_ros.calibration.verdict import Verdict
+from dc_ros.calibration.watcher import State
+from dc_ros.cli import main
+from dc_ros.evaluation.calibrating import calibrate
+from dc_ros.evaluation.checkup import examine
+from dc_ros.geometry.rigid import from_euler, from_quaternion, from_rotation_vector, invert, rotation_vector
+from dc_ros.msgs import messages
+from dc_ros.msgs.images import decode_image
+from dc_ros.recordings.replay import Replay
+from dc_ros.rig.sensors import parse_extrinsics
+from dc_ros.sim.drive import SimulatedDrive
+from dc_ros.sim.route import Route
+
+ROUTE = Route(
+    [4, 7, 3, 6, 4, 7, 5, 4, 6], np.array([0.15, -0.3, 0.3, -0.3, 0.3, -0.3, 0.3, -0.3, 0.15]), np.arange(9.0)
+)
+DRIVE = SimulatedDrive(frames=60, size=(420, 170), focal=300, elevations_deg=np.linspace(-15, 15, 16), route=ROUTE)
+TRUE = invert(DRIVE.base_from_camera) @ DRIVE.base_from_lidar
+
+
+@pytest.fixture(scope="module")
+def long_drive():
+    return Recorded.of(DRIVE)
+
+
+@pytest.fixture(scope="module")
+def drive(long_drive):
+    return long_drive.until(3)
+
+
+def mounted(recording, camera=DRIVE.base_from_camera, lidar=DRIVE.base_from_lidar):
+    def edit(message):
+        message.transforms = messages.transforms(
+            0, [("base_link", "lidar", lidar), ("base_link", "camera_optical", camera)]
+        ).transforms
+
+    return recording.edited("/tf_static", edit)
+
+
+def spoilt(recording, degrees=(0, 0, 0), metres=(0, 0, 0)):
+    return mounted(recording, DRIVE.base_from_camera @ from_rotation_vector(np.radians(degrees), metres))
+
+
+def late(recording, seconds):
+    return shifted(recording, seconds, ["/image", "/camera_info"])
+
+
+def knocked(recording, degrees, after_s):
+    """The camera turns about its centre, and TF does not know."""
+    warp = DRIVE.K @ from_rotation_vector(np.radians(degrees))[:3, :3] @ np.linalg.inv(DRIVE.K)
+
+    def edit(message):
+        if messages.stamp_ns(message) > STAMP + after_s * 1e9:
+            rgb = cv2.warpPerspective(decode_image(message), warp, DRIVE.size, borderMode=cv2.BORDER_REPLICATE)
+            message.data = messages.image(message.header, rgb, "rgb8").data
+
+    return recording.edited("/image", edit)
+
+
+def degrees_between(first, second):
+    return np.degrees(np.linalg.norm(rotation_vector(first @ invert(second))))
+
+
+def checked(recording):
+    return examine(Replay(recording, settings_with(model="morphological")))
+
+
+def test_calibrate_writes_what_the_node_then_reads(drive, tmp_path, capsys):
+    bag, output = (
+        late(spoilt(drive, (3, -3, 2.5), (0.12, -0.1, 0.12)), 0.1).save(tmp_path / "bag"),
+        tmp_path / "rig.yaml",
+    )
+    (tmp_path / "own.yaml").write_text("/**: {ros__parameters: {depth.max_range: 50}}")
+    assert main(["calibrate", bag, "-o", str(output), "--params-file", str(tmp_path / "own.yaml")]) == 0
+    values, said = yaml.safe_load(output.read_text())["/**"]["ros__parameters"], capsys.readouterr().out
+    found = parse_extrinsics(values["lidar.extrinsics"])
+    assert degrees_between(found, TRUE) < 0.15 and np.linalg.norm((found - TRUE)[:3, 3]) < 0.05
+    assert values["camera.time_offset"] == pytest.approx(-0.1, abs=0.005) and values["depth.max_range"] == 50
+    assert cv2.imread(str(tmp_path / "rig.png")).shape == (340, 420, 3)
+
+    words = next(line for line in said.splitlines() if "static_transform_publisher" in line).split()
+    numbers = [float(words[words.index(f"--{name}") + 1]) for name in ("x", "y", "z", "qx", "qy", "qz", "qw")]
+    assert words[-4:] == ["--frame-id", "lidar", "--child-frame-id", "camera_optical"]
+    assert from_quaternion(numbers[:3], numbers[3:]) == pytest.approx(invert(found), abs=1e-4)
+
+    assert main(["check", bag, "--params-file", str(output), "-o", str(tmp_path / "overlay.png")]) == 0
+    assert main(["calibrate", bag, "-o", str(tmp_path / "own.yaml"), "--force"]) == 1
+
+
+def test_calibrate_needs_neither_extrinsics_nor_odometry(drive):
+    result = calibrate(Replay(drive.without("/tf", "/tf_static"), settings_with()))
+    assert degrees_between(result.mount, TRUE) < 0.3
+
+
+def test_calibrate_leaves_alone_what_a_straight_road_cannot_show(street):
+    found = calibrate(Replay(street, settings_with())).found
+    assert not found.free[:3].any() and np.allclose(found.placement.change_from(found.start)[:3], 0)
+
+
+def test_calibrate_says_how_to_drive(street):
+    with pytest.raises(ValueError, match=r"hardly moves.*Turn both ways"):
+        calibrate(Replay(street.until(0.15), settings_with()))
+
+
+def with_focal(recording, share):
+    def edit(message):
+        message.k, message.p = np.array(message.k), np.array(message.p)
+        message.k[[0, 4]] *= share
+        message.p[[0, 5]] *= share
+
+    return recording.edited("/camera_info", edit)
+
+
+FAULTS = {
+    "20 cm": (lambda drive: spoilt(drive, metres=(0, 0.2, 0)), "the extrinsics are"),
+    "100 ms": (lambda drive: late(drive, 0.1), "the clock is off: the images' stamps are"),
+    "focal length": (lambda drive: with_focal(drive, 1.1), "the intrinsics are wrong"),
+    # TF's odometry reaches the LiDAR through the wrong mounting, so it misleads too.
+    "LiDAR reversed": (
+        lambda drive: mounted(drive, lidar=DRIVE.base_from_lidar @ from_euler((0, 0, 0), yaw=np.pi)),
+        "180 degrees off",
+    ),
+    "LiDAR turned": (
+        lambda drive: mounted(drive, lidar=DRIVE.base_from_lidar @ from_euler((0, 0, 0), yaw=np.radians(10))),
+        "degrees off",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_check_blames_the_part(fault, drive):
+    spoil, words = FAULTS[fault]
+    found = checked(spoil(drive))
+    assert found.verdict is Verdict.WRONG and len(found.problems) == 1 and words in found.problems[0], found.problems
+
+
+def test_check_does_not_pass_a_rig_that_is_slightly_off(drive):
+    assert checked(spoilt(drive, (0.6, 0.6, 0.6))).verdict is not Verdict.RIGHT
+    assert checked(late(drive, 0.03)).verdict is not Verdict.RIGHT
+
+
+def test_one_frame_is_not_verified_unless_it_is_plainly_wrong(drive, tmp_path, capsys):
+    frame = drive.until(0.05)
+    assert main(["check", frame.save(tmp_path / "bag"), "-o", str(tmp_path / "overlay.png")]) == 3
+    said = capsys.readouterr().out
+    assert "No problem found" not in said and "Turn both ways" in said
+
+    def halve(message):
+        message.k = np.array(message.k) * (0.5, 0, 0.5, 0, 0.5, 0.5 * 1.7, 0, 0, 1)
+
+    assert "intrinsics are another image size's" in checked(frame.edited("/camera_info", halve)).problems[0]
+
+
+@pytest.mark.parametrize("name", ["acfr_vlp16_fisheye", "lyft_40beam", "nuscenes_hdl32", "rellis_os1"])
+def test_real_standing_rigs_are_not_accused(name, data):
+    assert checked(rig(data, name)).verdict is Verdict.UNVERIFIED
+
+
+def test_the_watcher_leaves_a_sound_rig_alone(drive):
+    watched, unwatched = (serve(drive, model="morphological", camera_watcher=mode) for mode in ("correct", "none"))
+    assert watched[-1].finding.state is State.RIGHT and not watched[-1].slip
+    assert all(np.array_equal(a.depth, b.depth, equal_nan=True) for a, b in zip(watched, unwatched, strict=True))
+
+
+def test_the_watcher_turns_a_knocked_cameras_image_back(long_drive):
+    knock = (1.2, -1.2, 1.0)
+    results = serve(knocked(long_drive, knock, 0.3), model="morphological")
+    assert next(index / 10 for index, result in enumerate(results) if result.slip) < 0.3 + 5
+    last, (*_, sound) = results[-1], serve(long_drive, "project")
+    assert degrees_between(last.finding.turn, from_rotation_vector(np.radians(knock))) < 0.3
+    assert np.array_equal(last.projected.points, sound.points)  # the LiDAR's geometry is untouched
+    grey = [cv2.cvtColor(each.rgb, cv2.COLOR_RGB2GRAY)[20:-20, 20:-20].astype("f4") for each in (last.projected, sound)]
+    assert np.hypot(*cv2.phaseCorrelate(*grey)[0]) < 300 * np.radians(0.3)
+    stored = parse_extrinsics(last.slip.split('"')[1])
+    assert degrees_between(stored, from_rotation_vector(np.radians(knock)) @ TRUE) < 0.3
+
+
+def test_the_watcher_corrects_a_late_clock(long_drive):
+    last = serve(late(long_drive, 0.05), model="morphological")[-1]
+    assert last.finding.time_offset_s == pytest.approx(-0.05, abs=0.01)
+    assert min(abs(last.job.image.stamp_ns - taken.time_ns) for taken in long_drive.records(["/image"])) < 10e6
+
+
+def test_the_watcher_drops_an_image_that_is_far_off(drive):
+    far_off = spoilt(drive, (0, 0, 9))
+    last = serve(far_off, model="tiny")[-1]
+    warned = serve(far_off, model="tiny", camera_watcher="warn")[-1]
+    assert last.finding.state is warned.finding.state is State.FAR_OFF
+    assert "no longer guides" in last.slip and "Nothing is corrected" in warned.slip
+    assert not np.array_equal(last.completion.depth, warned.completion.depth)
