@@ -37,3 +37,7 @@
     obstacles:
       range: 15.0
       voxel: 0.1
+    marks:
+      min_height: 0.15
+    scan:
+      max_height: 2.0

@@ -54,8 +54,9 @@ def test_live_equals_offline_and_every_lap_counts_alike(street, tmp_path):
         peer.play(street, laps=3)
         until(lambda: all(len(messages) >= 30 for messages in heard.values()))
         values = peer.status()[1]
-    for received in heard.values():
-        assert [(stamp_ns(m), m.header.frame_id) for m in received] == 3 * [(s, "camera_optical") for s in offline]
+    for name, received in heard.items():
+        frame = "camera_optical_level" if name == "scan" else "camera_optical"
+        assert [(stamp_ns(m), m.header.frame_id) for m in received] == 3 * [(s, frame) for s in offline]
     for message in heard["depth/image_rect"]:
         assert np.array_equal(depth_in(message), depth_in(offline[stamp_ns(message)]), equal_nan=True)
     assert values["frames"] == "30" and values["pairing_offset_ms"] == "-30.0" and "compensated in" in values["motion"]

@@ -78,6 +78,23 @@ def cloud(header: Message, points: np.ndarray, dense: bool = True) -> Message:
     )
 
 
+def laser_scan(header: Message, first_rad: float, step_rad: float, ranges: np.ndarray, farthest_m: float) -> Message:
+    """Of one instant."""
+    return Message(
+        SCAN,
+        header=header,
+        angle_min=first_rad,
+        angle_max=first_rad + step_rad * (len(ranges) - 1),
+        angle_increment=step_rad,
+        time_increment=0.0,
+        scan_time=0.0,
+        range_min=0.0,
+        range_max=farthest_m,
+        ranges=ranges,
+        intensities=np.empty(0, np.float32),
+    )
+
+
 def camera_info(header: Message, camera: Calibration) -> Message:
     left, top, width, height = camera.roi
     roi = {"x_offset": left, "y_offset": top, "height": height, "width": width, "do_rectify": False}

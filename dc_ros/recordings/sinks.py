@@ -32,7 +32,7 @@ class BagSink:
         self._bag, self._names = BagWriter(path, mcap), names
         self._last: tuple[int, int] | None = None  # the last frame's time in this bag, and in the recording
         self._jump_ns = 0
-        self._cameras: set[str] = set()
+        self._own_frames = outputs.OwnFrames()
 
     def write(self, result: Result) -> None:
         job = result.job
@@ -43,9 +43,8 @@ class BagSink:
             record._replace(time_ns=max(record.time_ns + time_ns - recorded_ns, earliest_ns))
             for record in self._transforms_until(recorded_ns)
         ]
-        if job.camera.name not in self._cameras and (frames := outputs.invented_frames(result)):
+        if frames := self._own_frames.news(result, self._names):
             records.append(Record("/tf_static", time_ns, frames))
-        self._cameras.add(job.camera.name)
         for name in self._names:
             topic = f"/{NODE_NAME}/{input_name(job.camera.name, name)}"
             records.append(Record(topic, time_ns, outputs.OUTPUTS[name].make(result)))

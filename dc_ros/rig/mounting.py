@@ -8,7 +8,8 @@ from dc_ros.fault import Cause, FaultError
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL
 from dc_ros.geometry.tree import NotConnectedError, NotCoveredError, TransformTree, first_named
 
-LEVEL_FRAMES = ("base_link", "base_footprint", "odom", "world", "map")
+BASE_FRAMES = ("base_link", "base_footprint")
+LEVEL_FRAMES = (*BASE_FRAMES, "odom", "world", "map")
 
 
 class Mount(NamedTuple):
@@ -44,6 +45,15 @@ def find_mount(
         text = f"{error}, between '{lidar}' and '{camera}'. If the mount is fixed, publish it on /tf_static"
         raise FaultError(Cause.LATE_TF, text) from error
     return Mount(camera, camera_from_lidar)
+
+
+def find_base(tree: TransformTree, mount: Mount, lidar: str, stamp_ns: int) -> np.ndarray | None:
+    """camera_from_base, where TF has the robot's base above the LiDAR's frame."""
+    base = first_named(tree.ancestors(lidar), BASE_FRAMES)
+    try:
+        return mount.camera_from_lidar @ tree.lookup(lidar, base, stamp_ns) if base else None
+    except (NotConnectedError, NotCoveredError):
+        return None
 
 
 def _check_optical(tree: TransformTree, camera: str, lidar: str, stamp_ns: int) -> None:

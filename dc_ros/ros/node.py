@@ -22,7 +22,7 @@ from dc_ros.stream.health import Health
 from dc_ros.stream.inputs import input_name
 from dc_ros.stream.intake import Work
 from dc_ros.stream.job import Job
-from dc_ros.stream.outputs import OUTPUTS, invented_frames
+from dc_ros.stream.outputs import OUTPUTS, OwnFrames
 from dc_ros.stream.pipeline import Result
 from dc_ros.stream.settings import NODE_NAME, Settings
 from dc_ros.stream.warm_up import warm_up
@@ -41,7 +41,7 @@ class CompletionNode(Node):
         self._lock = threading.Condition()  # guards the intake, with each sensor's health
         self._diagnostics = Diagnostics(self, str(self._engine.pipeline.completer.device))
         self._described: dict[str, str] = {}
-        self._own_frames: dict[str, list[Any]] = {}
+        self._own_frames = OwnFrames()
         self._tf_static: Any = None
 
         self._outputs = {
@@ -148,14 +148,12 @@ class CompletionNode(Node):
 
     def _publish(self, result: Result) -> None:
         job, camera = result.job, result.job.camera.name
-        if camera not in self._own_frames and (frames := invented_frames(result)):
-            self._own_frames[camera] = frames.transforms
+        wanted = {name: each for name, each in self._outputs[camera].items() if each.get_subscription_count()}
+        if frames := self._own_frames.news(result, wanted):
             self._tf_static = self._tf_static or self.create_publisher(ros_type(messages.TF), "/tf_static", LATCHED)
-            edges = [edge for each in self._own_frames.values() for edge in each]  # a late joiner may get only the last
-            self._tf_static.publish(to_ros(messages.Message(messages.TF, transforms=edges)))
-        for name, publisher in self._outputs[camera].items():
-            if publisher.get_subscription_count():
-                publisher.publish(to_ros(OUTPUTS[name].make(result)))
+            self._tf_static.publish(to_ros(frames))
+        for name, publisher in wanted.items():
+            publisher.publish(to_ros(OUTPUTS[name].make(result)))
         with self._lock:
             self._intake.cameras[camera].health.served(result.served(time.monotonic()))
         described = (

@@ -14,7 +14,7 @@ from dc_ros.msgs.images import Gain, Image
 from dc_ros.msgs.messages import frame_name
 from dc_ros.msgs.sweep import Sweep
 from dc_ros.rig.camera_infos import CameraInfos
-from dc_ros.rig.mounting import Mount, find_mount
+from dc_ros.rig.mounting import Mount, find_base, find_mount
 from dc_ros.rig.sensors import NamedCameraSettings, parse_extrinsics
 from dc_ros.scene.motion import PoseOnItsWayError, step_to
 from dc_ros.scene.scene import Placed
@@ -135,7 +135,8 @@ class CameraFeed:
         for lidar in faults:  # one LiDAR without extrinsics does not stop the others
             lidar.feed.health.dropped(faults[lidar], now_s)
         source = CameraSource(self.name, self.input.topic, self.settings, calibration, self.infos.from_kitti_files)
-        return Job(source, image, tuple(sightings), pending.arrival_s)
+        base = find_base(self._tree, sightings[0].mount, sightings[0].placed.sweep.frame, image.stamp_ns)
+        return Job(source, image, tuple(sightings), pending.arrival_s, base)
 
     def _sweeps_for(self, pending: _Pending, patient: bool, now_s: float) -> list[tuple[Lidar, Placed]] | None:
         """Each live LiDAR's, the lead's first. None while another LiDAR's is worth waiting for."""

@@ -50,6 +50,7 @@ class Job(NamedTuple):
     image: Image
     sightings: tuple[Sighting, ...]  # the leading LiDAR's first
     arrival_s: float = 0.0  # of the later input
+    camera_from_base: np.ndarray | None = None  # where TF has the robot's base
 
     @property
     def sweep(self) -> Sweep:

@@ -1,6 +1,6 @@
 """A result as messages. Each is made only when asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
+from dc_ros.navigation.scan import STEP_RAD
 from dc_ros.stream import pictures, thinning
 from dc_ros.stream.pipeline import Result
 
@@ -17,12 +18,17 @@ LAYOUTS = {
     "xyzrgb": np.dtype([*_XYZ, ("rgb", "<f4")]),
     "xyzirc": np.dtype([*_XYZ, ("intensity", "u1"), ("return_type", "u1"), ("channel", "<u2")]),
 }
+MARK = np.dtype([*_XYZ, ("height", "<f4")])
 
 
 def _image_frame(result: Result) -> str:
     """Consumers ignore a baseline in P, so a second camera's images get a frame at its own centre."""
     frame = result.job.mount.frame
     return f"{frame}_second_optical" if result.projected.camera.shift.any() else frame
+
+
+def _level_frame(result: Result) -> str:
+    return f"{_image_frame(result)}_level"
 
 
 def _header(result: Result) -> Message:
@@ -67,6 +73,21 @@ def _obstacles(result: Result) -> Message:
     return _cloud(result, pixels)
 
 
+def _marks(result: Result) -> Message:
+    marks = result.marking.marks(result)
+    rows = np.column_stack([marks.points - result.projected.camera.shift.astype(np.float32), marks.heights])
+    return messages.cloud(
+        messages.header(result.job.image.stamp_ns, result.job.mount.frame), rows.reshape(-1).view(MARK)
+    )
+
+
+def _scan(result: Result) -> Message:
+    (first_rad, ranges), farthest_m = result.marking.scan(result), result.settings.depth.max_range
+    ranges[ranges > farthest_m] = np.inf
+    header = messages.header(result.job.image.stamp_ns, _level_frame(result))
+    return messages.laser_scan(header, first_rad, STEP_RAD, ranges, farthest_m)
+
+
 def _dense(result: Result) -> Message:
     return messages.image(_header(result), result.completion.depth, "32FC1")
 
@@ -99,6 +120,8 @@ class Output(NamedTuple):
 OUTPUTS = {
     "depth/image_rect": Output(messages.IMAGE, _depth),
     "depth/camera_info": Output(messages.INFO, _info),
+    "marks": Output(messages.CLOUD, _marks),
+    "scan": Output(messages.SCAN, _scan),
     "obstacles": Output(messages.CLOUD, _obstacles),
     "points": Output(messages.CLOUD, _points),
     "depth/sigma": Output(messages.IMAGE, _sigma),
@@ -110,11 +133,29 @@ OUTPUTS = {
 }
 
 
-def invented_frames(result: Result) -> Message | None:
-    """The static transforms to the optical frames that the outputs need and the rig does not have."""
+def invented_frames(result: Result, names: Collection[str] = ()) -> Message | None:
+    """The static transforms to the frames that the outputs `names` need and the rig does not have."""
     job, shift, edges = result.job, result.projected.camera.shift, []
     if job.mount.invented:
         edges.append((job.sweep.frame, job.mount.frame, invert(job.mount.camera_from_lidar)))
     if shift.any():
         edges.append((job.mount.frame, _image_frame(result), rigid(np.eye(3), -shift)))
+    if "scan" in names:
+        edges.append((_image_frame(result), _level_frame(result), result.marking.camera_from_level(result)))
     return messages.transforms(job.image.stamp_ns, edges) if edges else None
+
+
+class OwnFrames:
+    """The invented frames of every camera."""
+
+    def __init__(self) -> None:
+        self._edges: dict[str, Message] = {}
+
+    def news(self, result: Result, names: Collection[str]) -> Message | None:
+        """All of them, if any is new or has moved: a late subscriber to /tf_static may get only the last message."""
+        frames, known = invented_frames(result, names), self._edges
+        edges = {edge.child_frame_id: edge for edge in (frames.transforms if frames else [])}
+        if all(child in known and known[child].transform == edge.transform for child, edge in edges.items()):
+            return None
+        known.update(edges)
+        return Message(messages.TF, transforms=list(known.values()))

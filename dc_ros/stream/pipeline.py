@@ -24,6 +24,7 @@ from dc_ros.scene.recall import Recalled, recall
 from dc_ros.stopwatch import Stopwatch
 from dc_ros.stream.health import Served
 from dc_ros.stream.job import CameraSource, Job
+from dc_ros.stream.marking import Marking
 from dc_ros.stream.settings import Settings
 
 LEAST_RETURNS = 16
@@ -68,6 +69,7 @@ class Result(NamedTuple):
     coverage: float
     memory: Tracking
     settings: Settings
+    marking: Marking  # its camera's
     finding: Finding = Finding(State.UNWATCHED)  # of the calibration
 
     @property
@@ -106,6 +108,7 @@ class Pipeline:
         background = ThreadPoolExecutor(1, "watcher") if live else None
         self._watchers: dict[str, Watcher] = defaultdict(lambda: Watcher(background))
         self._albums: dict[str, Album] = defaultdict(Album)
+        self._markings: dict[str, Marking] = defaultdict(Marking)
 
     @cached_property
     def completer(self) -> DepthCompleter:
@@ -180,7 +183,8 @@ class Pipeline:
             text = f"only {count} pixels are trusted and in range. Check depth.min_range and depth.max_range"
             raise FaultError(Cause.NOTHING_TRUSTED, text)
         self.stopwatch.lap("complete")
-        return Result(projected, completion, depth, count / depth.size, memory, settings)
+        marking = self._markings[projected.job.camera.name]
+        return Result(projected, completion, depth, count / depth.size, memory, settings, marking)
 
     def _camera(self, source: CameraSource, size: tuple[int, int], turn: np.ndarray) -> Camera:
         known, key = self._cameras.get(source.name), (source, size, turn.tobytes())

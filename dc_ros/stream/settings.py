@@ -62,6 +62,24 @@ class Obstacles(Struct, frozen=True):
     voxel: Annotated[float, about("One point is kept in each cube of this side (m).", 0.01, 2, live=True)] = 0.1
 
 
+class MarksSettings(Struct, frozen=True):
+    min_height: Annotated[
+        float, about("The least height of an obstacle above the ground, and depth of a drop (m).", 0.03, 2, live=True)
+    ] = 0.15
+
+
+class ScanSettings(Struct, frozen=True):
+    max_height: Annotated[
+        float,
+        about(
+            "Marks higher above the ground are left out of the scan: the robot fits under them (m).",
+            0.1,
+            100,
+            live=True,
+        ),
+    ] = 2.0
+
+
 class Settings(Struct, frozen=True):
     """A parameter's ROS name is its path here: `depth.max_range`."""
 
@@ -81,6 +99,8 @@ class Settings(Struct, frozen=True):
     depth: Depth = Depth()
     points: Points = Points()
     obstacles: Obstacles = Obstacles()
+    marks: MarksSettings = MarksSettings()
+    scan: ScanSettings = ScanSettings()
     named: tuple[tuple[str, Any], ...] = ()  # what was set under a sensor's name: ("front.scale", 0.5)
 
     def __post_init__(self) -> None:

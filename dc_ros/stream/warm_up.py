@@ -9,6 +9,7 @@ from dc_ros.geometry.remapping import remap
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
+from dc_ros.navigation.ground import find_ground
 from dc_ros.scene.faces import Faces
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
@@ -55,5 +56,7 @@ def warm_up(pipeline: Pipeline) -> None:
     faces.fill(*result.completion)
     remap(result.projected.rgb, *np.zeros((2, 1, 1), np.float32))  # nor does its lens distort
     matching.warm_up()
+    # Nor is there any ground.
+    find_ground(np.ones((1, 3), np.float32), 1.0, 0.15, np.ones((1, 3), np.float32))
     for output in OUTPUTS.values():
         output.make(result)

@@ -1,0 +1,92 @@
+"""The floor that the robot stands on: which way is up, and how far below the LiDAR it lies."""
+
+from collections import deque
+
+import numpy as np
+
+from dc_ros.geometry.rigid import apply, invert, rigid
+from dc_ros.scene.memory import KEPT, thinning
+from dc_ros.scene.ranges import ranges_of
+
+CAMERA_UP = np.array([0.0, -1, 0])
+TRIES, SAMPLED, LEAST_RETURNS = 200, 600, 20
+THICKNESS_M, LEAST_HEIGHT_M, WITHIN_M = 0.03, 0.05, 25.0
+AXLE_M = 0.4  # how far base_link commonly is above the floor, at most
+LEVEL, TILTED = np.cos(np.radians(4)), np.cos(np.radians(50))
+FITS, FIT_EVERY = 41, 5  # the median is of this many fits, one in so many frames
+
+
+class Floor:
+    """The floor is fixed to a ground robot, so a median of many fits outlasts a wall or a ramp that fills the view."""
+
+    def __init__(self) -> None:
+        self._fits: deque[np.ndarray] = deque(maxlen=FITS)  # up in the camera's frame, and the LiDAR's height
+        self._frames = 0
+        self.camera_from_level = np.eye(4)  # at the camera, with x ahead and z up
+        self.height_m: float | None = None  # of the LiDAR
+
+    def update(self, cloud: np.ndarray, camera_from_lidar: np.ndarray, camera_from_base: np.ndarray | None) -> None:
+        """`cloud` is a whole sweep in the camera's frame."""
+        if len(self._fits) < FIT_EVERY or self._frames % FIT_EVERY == 0:
+            fit = _fit(cloud, camera_from_lidar, camera_from_base)
+            self._fits.extend([] if fit is None else [fit])
+        up, self.height_m = CAMERA_UP, None
+        if self._fits:
+            *up_parts, self.height_m = np.median(self._fits, axis=0).tolist()
+            up = np.array(up_parts)
+        elif camera_from_lidar[:3, 2] @ CAMERA_UP > TILTED:
+            up = camera_from_lidar[:3, 2]
+        if camera_from_base is not None:
+            up, above_base_m = camera_from_base[:3, 2], _above_base(camera_from_lidar, camera_from_base)
+            if self.height_m is None and above_base_m > LEAST_HEIGHT_M:
+                self.height_m = above_base_m
+        # The frame is published, so it moves only when it must.
+        if not self._frames or _unit(up) @ self.camera_from_level[:3, 2] < np.cos(np.radians(0.5)):
+            self.camera_from_level = _level_frame(_unit(up))
+        self._frames += 1
+
+
+def _fit(cloud: np.ndarray, camera_from_lidar: np.ndarray, camera_from_base: np.ndarray | None) -> np.ndarray | None:
+    """RANSAC for the plane beneath the LiDAR that holds the nearest returns. Walls' returns take no part."""
+    points = apply(invert(camera_from_lidar).astype(np.float32), cloud[thinning(len(cloud), KEPT)])
+    points = points[~ranges_of(points)[1] & (np.einsum("ij,ij->i", points, points) < WITHIN_M**2)]
+    if len(points) < LEAST_RETURNS:
+        return None
+    points = points[thinning(len(points), SAMPLED)] @ camera_from_lidar[:3, :3].T
+    weights = 1 / np.maximum(np.einsum("ij,ij->i", points, points), 1)
+    a, b, c = points[np.random.default_rng(0).choice(len(points), (3, TRIES), p=weights / weights.sum())]
+    ups = _unit(np.cross(b - a, c - a))
+    ups *= -np.sign(np.einsum("ij,ij->i", ups, a))[:, None]
+    heights = -np.einsum("ij,ij->i", ups, a)
+
+    if camera_from_base is None:  # on most rigs, one of the two sensors is level
+        upright = np.maximum(ups @ CAMERA_UP, ups @ camera_from_lidar[:3, 2])
+        allowed, likely = upright > TILTED, upright > LEVEL
+    else:
+        below_base = heights - _above_base(camera_from_lidar, camera_from_base)
+        allowed, likely = (ups @ camera_from_base[:3, 2] > LEVEL) & (below_base > -0.1), below_base < AXLE_M
+    on = np.abs(ups @ points.T + heights[:, None]) < THICKNESS_M
+    allowed &= (heights > LEAST_HEIGHT_M) & (on.sum(axis=1) >= LEAST_RETURNS)
+    if not allowed.any():
+        return None
+    best = np.argmax(allowed * np.where(likely, 4, 1) * (on @ weights))
+    centre = points[on[best]].mean(axis=0)
+    spreads, axes = np.linalg.eigh(np.cov(points[on[best]].T))
+    if spreads[1] < THICKNESS_M**2:  # a line lies in any plane
+        return None
+    up = axes[:, 0] * np.sign(axes[:, 0] @ ups[best])
+    return np.append(up, -up @ centre)
+
+
+def _above_base(camera_from_lidar: np.ndarray, camera_from_base: np.ndarray) -> float:
+    return float((invert(camera_from_base) @ camera_from_lidar)[2, 3])
+
+
+def _level_frame(up: np.ndarray) -> np.ndarray:
+    ahead = np.array([0.0, 0, 1]) if abs(up[2]) < 0.99 else CAMERA_UP
+    left = _unit(np.cross(up, ahead))
+    return rigid(np.column_stack([np.cross(left, up), left, up]))
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-12)
