@@ -130,6 +130,12 @@ def test_each_silence_is_explained_within_five_seconds(street, tmp_path):
             player.withdraw()
 
 
+def test_tf_that_was_remapped_away_from_its_publisher_is_told(street, tmp_path):
+    with running(tmp_path, {"/tf": "/robot/tf", "/tf_static": "/robot/tf_static"}) as peer:
+        peer.play(street, laps=2, rate=1)
+        until(lambda: "reads TF on /robot/tf, which has no publisher, but /tf has" in peer.log)
+
+
 def test_a_best_effort_compressed_camera_with_camera_info_latched_once(street, tmp_path):
     from rclpy.qos import qos_profile_sensor_data
 

@@ -19,15 +19,14 @@ class Diagnostics:
         self._logged: dict[str, float] = {}
 
     def graph(self) -> Graph:
-        own = f"{self._node.get_fully_qualified_name()}/"
-        offers = {
-            name: self._node.get_publishers_info_by_topic(name) for name, _ in self._node.get_topic_names_and_types()
-        }
-        return {
-            name: [offer.topic_type for offer in each]
-            for name, each in offers.items()
-            if each and not name.startswith(own)
-        }
+        own, graph = f"{self._node.get_fully_qualified_name()}/", {}
+        for name, kinds in self._node.get_topic_names_and_types():
+            # rclpy would answer for the topic that the name is remapped to. We do not use this one, so others do.
+            if self._node.resolve_topic_name(name) == name:
+                kinds = [offer.topic_type for offer in self._node.get_publishers_info_by_topic(name)]
+            if kinds and not name.startswith(own):
+                graph[name] = kinds
+        return graph
 
     def publish(self, reports: Mapping[str, Report], now_s: float) -> None:
         """`reports` are by sensor. Without a list of sensors there is one, named ''."""
