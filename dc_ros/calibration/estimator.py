@@ -22,6 +22,7 @@ LOOSE = 2.5  # the slack at which the odometry's own errors hardly matter
 FLOOR = quantities(0.006, np.radians(0.045), 0.002, 0.001, 0.001)
 SHOWN = quantities(0.07, np.radians(0.4), np.inf, 0.02, np.inf)  # with a larger standard deviation, it is left alone
 TURNING = np.radians(1)  # between a pair's views, on average
+USUAL_ERROR = quantities(0.1, np.radians(3), np.inf, 0.02, np.inf)
 OTHER_OFFSETS_S = (-0.3, -0.15, 0.15, 0.3)
 
 
@@ -84,12 +85,19 @@ def search(footage: Footage, given: Placement, others: Sequence[np.ndarray] = ()
     if len(pairs) < FEWEST_PAIRS:
         return given
     starts = [given._replace(camera_from_lidar=pose) for pose in (*others, *other_mountings(given.camera_from_lidar))]
-    starts.sort(key=lambda start: -_glance(spread(pairs, 12), footage, start, 2).score)
+    # Many mountings end at the same fit, some from a quarter turn away. The nearest of those go first.
+    starts.sort(key=lambda start: np.dot(_glance(spread(pairs, 12), footage, start, 2), (-1, 0.05)))
     starts[5:] = [given._replace(time_offset_s=given.time_offset_s + offset_s) for offset_s in OTHER_OFFSETS_S]
-    scores, turned = np.array([_glance(pairs, footage, start, 3) for start in starts]).T
-    if scores.max() < 1.15 * max(_glance(pairs, footage, given, 3).score, 0.05):
+    scores = [_glance(pairs, footage, start, 3).score for start in starts]
+    if max(scores) < 1.15 * max(_glance(pairs, footage, given, 3).score, 0.05):
         return given
-    return starts[np.where(scores > 0.98 * scores.max(), turned, np.inf).argmin()]
+
+    def distance(start: Placement) -> float:
+        found = refine(footage, start, effort=QUICK)
+        return float(np.linalg.norm(found.placement.change_from(start) / USUAL_ERROR)) if found else np.inf
+
+    # Mountings that differ in translation alone score alike. The likeliest mistake leaves the least to be fitted.
+    return min((start for start, score in zip(starts, scores, strict=True) if score > 0.95 * max(scores)), key=distance)
 
 
 def final(footage: Footage, found: Estimate) -> Estimate | None:
