@@ -11,12 +11,13 @@ from dc_ros.calibration.watcher import State
 from dc_ros.cli import main
 from dc_ros.evaluation.calibrating import calibrate
 from dc_ros.evaluation.checkup import examine
-from dc_ros.geometry.rigid import from_euler, from_quaternion, from_rotation_vector, invert, rotation_vector
+from dc_ros.geometry.rigid import apply, from_euler, from_quaternion, from_rotation_vector, invert, rotation_vector
 from dc_ros.msgs import messages
 from dc_ros.msgs.images import decode_image
 from dc_ros.recordings.replay import Replay
 from dc_ros.rig.sensors import parse_extrinsics
 from dc_ros.sim.drive import SimulatedDrive
+from dc_ros.sim.patterns import rosette
 from dc_ros.sim.route import Route
 
 ROUTE = Route(
@@ -140,6 +141,25 @@ def test_check_blames_the_part(fault, drive):
     spoil, words = FAULTS[fault]
     found = checked(spoil(drive))
     assert found.verdict is Verdict.WRONG and len(found.problems) == 1 and words in found.problems[0], found.problems
+
+
+def test_check_blames_deskewing_that_is_done_twice():
+    """A rosette has no rings to show that its points were corrected already."""
+
+    class Deskewed(SimulatedDrive):
+        def sweep(self, stamp_ns):
+            points = super().sweep(stamp_ns)
+            lidar_from_world = invert(self.world_from_base(stamp_ns) @ self.base_from_lidar)
+            for seconds in np.unique(points["time"]):
+                pose = lidar_from_world @ self.world_from_base(stamp_ns + int(seconds * 1e9)) @ self.base_from_lidar
+                burst = points["time"] == seconds
+                moved = apply(pose, np.c_[points["x"][burst], points["y"][burst], points["z"][burst]])
+                points["x"][burst], points["y"][burst], points["z"][burst] = moved.T
+            return points
+
+    drive = Deskewed(frames=25, size=DRIVE.size, focal=DRIVE.focal, pattern=rosette(6000), route=ROUTE)
+    found = checked(Recorded.of(drive))
+    assert len(found.problems) == 1 and "lidar.deskewed" in found.problems[0], found.facts
 
 
 def test_check_does_not_pass_a_rig_that_is_slightly_off(drive):

@@ -32,6 +32,9 @@ def check_rig(filming: Filming) -> RigCheck:
     found, summary = judged.found, _summary(judged.found, filming.given) if judged.found else "not measured"
     if judged.verdict is Verdict.RIGHT:
         return RigCheck(Verdict.RIGHT, summary, [])
+    if found and _deskewed_twice(filming, found):
+        text = "the deskewing is wrong: the images fit the clouds best as they come. Set lidar.deskewed to true"
+        return RigCheck(Verdict.WRONG, summary, [text])
     if stale := _stale_intrinsics(filming.first.job.camera.calibration):
         return RigCheck(Verdict.WRONG, summary, [stale])
     if found and judged.verdict is Verdict.WRONG:
@@ -70,6 +73,13 @@ def why_not(filming: Filming, found: Estimate | None = None) -> str:
     )
 
 
+def _deskewed_twice(filming: Filming, found: Estimate) -> bool:
+    as_they_come = filming.footage(deskewed=True)
+    if not (as_they_come and filming.middle and filming.middle.sweep.times_s is not None):
+        return False
+    return likeness_of(as_they_come, filming.given, EFFORT) > 1.03 * found.likeness
+
+
 def _summary(found: Estimate, given: Placement) -> str:
     change, sigma = found.placement.change_from(given), found.sigma
     return (
@@ -102,10 +112,7 @@ def _problem(part: Part, found: Estimate, filming: Filming) -> str:
 
 def _late(part: Part, found: Estimate, filming: Filming) -> str:
     assert filming.first
-    job, as_they_are = filming.first.job, filming.footage(deskewed=True)
-    on_time = Placement(found.placement.camera_from_lidar)
-    if as_they_are and job.sweep.times_s is not None and likeness_of(as_they_are, on_time, EFFORT) > found.likeness:
-        return "the deskewing is wrong: the images fit the clouds best as they come. Set lidar.deskewed to true"
+    job = filming.middle or filming.first.job
     offset_s = found.placement.time_offset_s
     if part is Part.CLOCK_OR_TRANSLATION:
         offset_s = found._replace(start=filming.given).holding(np.arange(len(found.free)) < 3).placement.time_offset_s
