@@ -129,6 +129,18 @@ def test_a_ramp_is_free(start, length, degrees, width):
         assert not (frame.lane()[:, 0] < 8).any() and frame.ahead_m > 7
 
 
+@pytest.mark.parametrize("slope", [TEN_DEGREES, -TEN_DEGREES], ids=["up", "down"])
+def test_a_ramp_stays_free_while_the_robot_takes_it_on_planar_odometry(slope):
+    class Climb(Route):
+        def pose(self, seconds):
+            x = super().pose(seconds)[0, 3]
+            rear, front = np.clip(x + np.array([-0.2, 0.2]) - 2, 0, 4) * np.tan(slope)
+            return from_euler((x, 0, (rear + front) / 2), pitch=-np.arctan2(front - rear, 0.4))
+
+    for frame in frames_of(drive(ramp(2, 4, slope), frames=36, route=Climb(2.0), odometry=Route(2.0))):
+        assert not len(frame.lane()), frame.robot_x
+
+
 def test_a_box_on_a_ramp_is_marked():
     scene = block(ramp(2, 9, TEN_DEGREES), (4, 4.3), (-0.3, 0.3), (0, 2 * np.tan(TEN_DEGREES) + 0.35))
     lane = frames_of(drive(scene))[-1].lane()

@@ -13,7 +13,9 @@ from dc_ros.kernels import F, inline, kernel
 
 SECTORS, BINS = 180, 256  # of about 2 degrees; and from 0.1 m deep at 1 m to 1 m deep at 120 m
 BINS_PER_ROOT_M = F(22)
+BEHIND = 62  # the bin at 8 m
 STEEPEST = 0.27  # 15 degrees
+RAMP, FLAT = 0.2, 0.05  # 11 and 3 degrees
 UPRIGHT = F(0.6)  # the slope from which two returns lie on one face
 ROUGH_M, BEND = 0.05, 0.025  # how far ground may be from where it is expected, and how much more for each metre unseen
 BASELINE_M = 0.4  # a slope over less than this is noise
@@ -37,6 +39,8 @@ def find_ground(returns: np.ndarray, lidar_m: float, step_m: float, known: np.nd
     lowest, upright = _lowest(returns)
     level, reachable, drops = _follow(lowest, upright, _patches(known), lidar_m, step_m)
     found = (drops[:, 1] > 0) & ~_paved(drops, known)
+    # From a ramp, the level ground past its crest is hidden too. The ground behind then seems to rise.
+    found &= (drops[:, 4] > 0) | (np.roll(level[:, BEHIND], SECTORS // 2) < step_m)
     found &= np.roll(found, 1) | np.roll(found, -1)  # one sector alone is a reflection
     return Ground(level, lowest[reachable][:, :3], *_drop_marks(drops, found))
 
@@ -136,14 +140,17 @@ def _follow(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ground's z in each cell, the cells of reachable ground, and each sector's first drop as `_walk` gives it."""
     level, reachable = np.zeros((SECTORS, BINS), F), np.zeros((SECTORS, BINS), np.bool_)
-    drops, middles = np.zeros((SECTORS, 4)), ((np.arange(BINS) + 0.5) / BINS_PER_ROOT_M) ** 2
+    drops, middles = np.zeros((SECTORS, 5)), ((np.arange(BINS) + 0.5) / BINS_PER_ROOT_M) ** 2
     for s in range(SECTORS):
         bins = np.flatnonzero(lowest[s, :, 3])
         if not len(bins):
             continue
         r, z = lowest[s, :, 3][bins].astype(np.float64), lowest[s, :, 2][bins].astype(np.float64)
         known_r, known_z = _known_ground(patches, s, r[0], step_m)
-        joined = abs(z[0] - known_z) < ROUGH_M + STEEPEST * (r[0] - known_r) and r[0] - known_r < 3 * PATCH_M
+        unseen = r[0] - known_r
+        joined = abs(z[0] - known_z) < ROUGH_M + STEEPEST * unseen and unseen < 3 * PATCH_M
+        # At the crest of a ramp that was seen to lead down, the lowest beam overshoots it.
+        joined |= known_z < -step_m and known_z - ROUGH_M - RAMP * unseen < z[0] < 0
         knots, count, nearest, drops[s] = _walk(r, z, upright[s][bins], joined, lidar_m, step_m)
         for i in range(len(bins)):
             reachable[s, bins[i]] = nearest[i]
@@ -177,11 +184,11 @@ def _walk(
     """Along one sector's lowest returns. `joined` says that remembered ground leads up to the first.
 
     Gives the ground's profile as rows of distance and z, their count, which returns are reachable ground, and the first
-    drop: the distance of the last ground before it, that at which a beam found none, the ground's z, and the
-    distance at which that beam ended.
+    drop: the distance of the last ground before it, that at which a beam found none, the ground's z, the
+    distance at which that beam ended, and 1 if it ended on a level floor or fell more steeply than a ramp.
     """
     knots, count = np.zeros((2 * len(r) + 2, 2)), 1
-    reachable, drop = np.zeros(len(r), np.bool_), np.zeros(4)
+    reachable, drop = np.zeros(len(r), np.bool_), np.zeros(5)
     last_r, last_z, slope, blocked, dropped = 0.0, 0.0, 0.0, False, False
     for i in range(len(r)):
         run, rise = r[i] - last_r, z[i] - last_z
@@ -204,7 +211,7 @@ def _walk(
             brink = r[i] * (lidar_m - last_z) / (lidar_m - z[i])
             if not dropped and not blocked and last_r - 0.1 < brink < DROP_WITHIN * lidar_m:
                 drop[0], drop[1], drop[2], drop[3] = last_r if count > 1 else brink, brink, last_z, r[i]
-                dropped = True
+                drop[4], dropped = abs(after) < FLAT or rise < -RAMP * run, True
             if onward and not upright[i]:  # a lower floor, on which things may stand
                 knots[count, 0], knots[count, 1] = r[i] - 0.01, last_z
                 count, fits = count + 1, True
@@ -214,7 +221,7 @@ def _walk(
             if onward and (surprise or after < slope < -BEND):  # the way here led over a crest, or through a dip
                 slope = after
             last_r, last_z, blocked = r[i], z[i], False
-            reachable[i] = not dropped and not (joined and i == 0)
+            reachable[i] = not dropped and not (joined and i == 0 and surprise and rise > 0)  # or it could creep up
         else:
             blocked |= rise > step_m
     knots[count, 0], knots[count, 1] = last_r + 2, last_z + 2 * slope
@@ -225,7 +232,7 @@ def _walk(
 def _slope_after(r: np.ndarray, z: np.ndarray, upright: np.ndarray, i: int) -> float:
     """Infinite where no ground follows."""
     for j in range(i + 1, len(r)):
-        if upright[j] and z[j] > z[i] - ROUGH_M:
+        if upright[j] and z[j] > z[i] - ROUGH_M - FLAT * (r[j] - r[i]):
             break
         if r[j] - r[i] > BASELINE_M:
             return (z[j] - z[i]) / (r[j] - r[i])
