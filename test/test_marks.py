@@ -157,6 +157,12 @@ def test_a_low_box_is_marked_all_the_way_and_while_the_robot_waits_before_it():
     assert len(frames[4].lane()) and frames[-1].robot_x > 4.5
 
 
+def test_the_floor_is_found_before_a_drop_and_a_ramp_by_a_lidar_that_only_looks_ahead():
+    ahead_only = {"pattern": patterns.rosette(6000, (35, 16))}
+    assert frames_of(drive(yard(3.0, -0.6), **ahead_only), False)[-1].ahead_m == pytest.approx(2.8, abs=0.35)
+    assert frames_of(drive(ramp(3, 9, TEN_DEGREES), **ahead_only), False)[-1].ahead_m > 10
+
+
 @pytest.mark.parametrize("depth", [0.3, 1.0])
 def test_a_drop_is_marked_at_its_edge_until_the_robot_is_there(depth):
     for frame in frames_of(drive(yard(4.0, -depth), speed=1.5, frames=24)):
@@ -185,6 +191,15 @@ def test_someone_who_walks_away_leaves_no_mark(x, speed):
     assert len(frames[1].lane()) > 20 and not len(frames[-1].lane()) and frames[-1].ahead_m > 10
 
 
+def test_the_robots_own_deck_is_not_the_floor_and_leaves_no_trail():
+    scene = block(yard(), (5, 5.4), (-0.3, 0.3), (0, 0.9))
+    scene.at(0, 0).moving((2, 0, 0)).add(BOX, (0.3, 0, 0.4), (2.0, 1.0, 0.8), RED)
+    frame = frames_of(drive(scene, 2.0, frames=10, lidar=(1.0, 0), camera=(1.0, 0)), base_link=False)[-1]
+    x = frame.lane()[:, 0]
+    on_robot, on_box = np.abs(x - frame.robot_x - 0.6) < 0.9, np.abs(x - 5.2) < 0.4
+    assert on_robot.any() and on_box.any() and (on_robot | on_box).all()
+
+
 def test_a_return_that_the_camera_cannot_see_is_marked():
     scene = block(block(yard(), (2, 2.1), (-1, 1), (0, 0.7)), (4, 4.3), (-0.3, 0.3), (0, 0.8))
     lane = frames_of(drive(scene, lidar=(1.0, 0), camera=(0.3, 0)))[-1].lane()
@@ -194,3 +209,12 @@ def test_a_return_that_the_camera_cannot_see_is_marked():
 def test_the_least_height_is_a_setting():
     simulated = drive(block(yard(), (2, 2.3), (-0.3, 0.3), (0, 0.12)))
     assert [len(frames_of(simulated, marks_min_height=least)[-1].lane()) > 0 for least in (0.05, 0.15)] == [True, False]
+
+
+def test_open_ground_gives_no_marks_and_a_clear_scan_and_a_frame_that_fails_gives_nothing():
+    simulated = drive(block(Scene(), (-90, 90), (-90, 90), (-1, 0), TILES))
+    frame = frames_of(simulated)[-1]
+    assert not len(frame.marks) and np.isposinf(frame.scan.ranges).all()
+    blind = recorded(simulated).edited("/points", lambda cloud: cloud.data.fill(0))
+    with pytest.raises(ValueError, match="returns"):
+        next(iter(Replay(blind, settings_with(), None).results()))

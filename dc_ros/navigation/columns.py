@@ -29,10 +29,11 @@ class Columns(NamedTuple):
     heights: np.ndarray  # of those, above the ground
     spans: np.ndarray  # [n, 2]: the bottom and the top, from the mark. The bottom is -inf for what stands on the ground
     ages_s: np.ndarray
+    found_at: np.ndarray  # [n, 3]: where each was then, from the robot
 
     @staticmethod
     def none() -> "Columns":
-        return Columns(np.empty((0, 3), F), np.empty(0, F), np.empty((0, 2), F), np.empty(0, F))
+        return Columns(np.empty((0, 3), F), np.empty(0, F), np.empty((0, 2), F), np.empty(0, F), np.empty((0, 3), F))
 
     @staticmethod
     def of(marks: np.ndarray, heights: np.ndarray) -> "Columns":
@@ -41,13 +42,13 @@ class Columns(NamedTuple):
         points, heights = marks[chosen], heights[chosen]
         spans = np.c_[cv2.erode(bottoms, AROUND).flat[cells], cv2.dilate(tops, AROUND).flat[cells]] - points[:, 2:]
         spans[heights + spans[:, 0] < STANDS_BELOW_M, 0] = -np.inf
-        return Columns(points, heights, spans, np.zeros(len(points), F))
+        return Columns(points, heights, spans, np.zeros(len(points), F), points)
 
     @staticmethod
     def of_drops(marks: np.ndarray, height_m: float) -> "Columns":
         """Their marks are `height_m` above the ground, where no beam says anything of a drop."""
         spans = np.tile(np.array([-np.inf, -height_m], F), (len(marks), 1))
-        return Columns(marks, np.full(len(marks), height_m, F), spans, np.zeros(len(marks), F))
+        return Columns(marks, np.full(len(marks), height_m, F), spans, np.zeros(len(marks), F), marks)
 
     def only(self, chosen: np.ndarray) -> "Columns":
         return Columns(*(part[chosen] for part in self))
@@ -74,6 +75,9 @@ class Columns(NamedTuple):
         if len(bodies := self.points[(verdicts == GONE) & tall]):
             left = bodies[~beside(bodies, returns[heights > BODY_M], LEFT_M)]
             kept &= ~(beside(self.points, left, LIMB_M) & np.isfinite(self.spans[:, 0]))
+        # The robot's own body is found again in the same place, and must leave no trail behind it.
+        if (behind := kept & (self.points[:, 0] < 0)).any():
+            kept &= ~(behind & beside(self.found_at, returns[heights > RAISED_M], 0.0))
         return self.only(kept)
 
 

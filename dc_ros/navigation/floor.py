@@ -11,6 +11,7 @@ from dc_ros.scene.ranges import ranges_of
 CAMERA_UP = np.array([0.0, -1, 0])
 TRIES, SAMPLED, LEAST_RETURNS = 200, 600, 20
 THICKNESS_M, LEAST_HEIGHT_M, WITHIN_M = 0.03, 0.05, 25.0
+BODY_M = 2.2  # how far from the LiDAR a robot commonly reaches, at most
 AXLE_M = 0.4  # how far base_link commonly is above the floor, at most
 LEVEL, TILTED = np.cos(np.radians(4)), np.cos(np.radians(50))
 FITS, FIT_EVERY = 41, 5  # the median is of this many fits, one in so many frames
@@ -53,8 +54,10 @@ def _fit(cloud: np.ndarray, camera_from_lidar: np.ndarray, camera_from_base: np.
     if len(points) < LEAST_RETURNS:
         return None
     points = points[thinning(len(points), SAMPLED)] @ camera_from_lidar[:3, :3].T
-    weights = 1 / np.maximum(np.einsum("ij,ij->i", points, points), 1)
-    a, b, c = points[np.random.default_rng(0).choice(len(points), (3, TRIES), p=weights / weights.sum())]
+    squares = np.einsum("ij,ij->i", points, points)
+    weights = _weight(squares)
+    chances = np.sqrt(weights)
+    a, b, c = points[np.random.default_rng(0).choice(len(points), (3, TRIES), p=chances / chances.sum())]
     ups = _unit(np.cross(b - a, c - a))
     ups *= -np.sign(np.einsum("ij,ij->i", ups, a))[:, None]
     heights = -np.einsum("ij,ij->i", ups, a)
@@ -65,17 +68,28 @@ def _fit(cloud: np.ndarray, camera_from_lidar: np.ndarray, camera_from_base: np.
     else:
         below_base = heights - _above_base(camera_from_lidar, camera_from_base)
         allowed, likely = (ups @ camera_from_base[:3, 2] > LEVEL) & (below_base > -0.1), below_base < AXLE_M
-    on = np.abs(ups @ points.T + heights[:, None]) < THICKNESS_M
-    allowed &= (heights > LEAST_HEIGHT_M) & (on.sum(axis=1) >= LEAST_RETURNS)
+    above = ups @ points.T + heights[:, None]
+    on = np.abs(above) < THICKNESS_M
+    # The robot's own roof is a plane too, but a small one, with most returns far beneath it.
+    small = (on & (squares > BODY_M**2)).sum(axis=1) < 0.2 * on.sum(axis=1)
+    allowed &= ~small | ((above < -AXLE_M).sum(axis=1) < 0.2 * len(points))
+    # A beam that passes through a plane counts against it, as much as a return at that place would count for it.
+    share = heights[:, None] / np.maximum(heights[:, None] - above, 1e-3)
+    support = on @ weights - ((above < -AXLE_M) * _weight(squares * share**2)).sum(axis=1)
+    allowed &= (heights > LEAST_HEIGHT_M) & (on.sum(axis=1) >= LEAST_RETURNS) & (support > 0)
     if not allowed.any():
         return None
-    best = np.argmax(allowed * np.where(likely, 4, 1) * (on @ weights))
+    best = np.argmax(allowed * np.where(likely, 4, 1) * support)
     centre = points[on[best]].mean(axis=0)
     spreads, axes = np.linalg.eigh(np.cov(points[on[best]].T))
     if spreads[1] < THICKNESS_M**2:  # a line lies in any plane
         return None
     up = axes[:, 0] * np.sign(axes[:, 0] @ ups[best])
     return np.append(up, -up @ centre)
+
+
+def _weight(squared_ranges: np.ndarray) -> np.ndarray:
+    return 1 / np.maximum(squared_ranges, 4)
 
 
 def _above_base(camera_from_lidar: np.ndarray, camera_from_base: np.ndarray) -> float:
