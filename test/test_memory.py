@@ -1,4 +1,4 @@
-"""The memory of sweeps, against the simulator's truth. With -s, these print the figures of docs/memory.md."""
+"""The memory of sweeps, against the simulator's truth. With -s, they print what they measure."""
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ from dc_ros.recordings.replay import Replay
 from dc_ros.scene import memory
 from dc_ros.scene.odometry import Tracking
 from dc_ros.sim import patterns
-from dc_ros.sim.drive import START_NS
+from dc_ros.sim.drive import START_NS, SimulatedDrive
 from dc_ros.sim.route import Route
 from dc_ros.sim.scene import BOX, CYLINDER
 
@@ -55,6 +55,13 @@ def test_a_standing_rosette_covers_its_floor_in_half_a_second_without_odometry(f
     covered = np.mean(np.abs(ours.depth - truth)[floor] < 0.05 * truth[floor])
     print(f"floor covered: {covered:.1%}, with memory {ours.memory.name}")
     assert covered >= 0.95
+
+
+def test_a_rosette_that_drives_is_tracked_without_odometry():
+    simulated = SimulatedDrive(frames=8, speed=6, turn=0.1, size=(64, 32), focal=40, pattern=patterns.rosette())
+    sweeps = [job.sightings[0].placed for job in Replay(recorded(simulated, odometry=False), settings_with()).jobs()]
+    assert all(sweep.tracking is Tracking.LIDAR for sweep in sweeps[1:])
+    assert all(abs(np.linalg.norm(sweep.motion.twist[:3]) - 6) < 0.3 for sweep in sweeps[3:])  # 3 cm a sweep
 
 
 def low_rig(scene, speed, frames):

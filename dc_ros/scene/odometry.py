@@ -12,6 +12,7 @@ from dc_ros.scene.registration import KEYFRAMES, Fit, LocalMap, Scan
 
 NEAR, WIDE = (0.8,), (8, 2, 0.8)  # reaches of a search from a good guess, and from a poor one
 LEAST_POINTS, LEAST_INLIERS = 50, 0.45
+FIRST_INLIERS = 0.25  # against a map of one sweep: a rosette's next petals fall mostly between those
 OWN_ERROR = 0.04  # of a fit, in voxels: TF may be better than that, so it is not corrected by less
 LONGEST_GAP_S = 2.0
 KEYFRAME_S = (0.15, 1.0)  # the soonest while moving, and the latest
@@ -114,7 +115,7 @@ class Odometry:
         fit = self._fit(scan, guess, good_guess=twist is not None)
         # No vehicle changes its velocity by 2 g. A fit that says so has caught on to something else.
         sudden = twist is not None and _size(guess, fit.world_from_lidar, scan) > scan.voxel_m + 20 * seconds**2
-        if fit.inliers < LEAST_INLIERS or sudden:
+        if fit.inliers < (FIRST_INLIERS if len(self._map) == 1 else LEAST_INLIERS) or sudden:
             self._map = LocalMap()
             return Fix(Tracking.LOST, stamp_ns, last.world_from_lidar)
         if not fit.constrained:
