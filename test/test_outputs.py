@@ -15,6 +15,7 @@ import pytest
 from support import STAMP, Recorded, bags, shifted
 
 from dc_ros.cli import main
+from dc_ros.completion.weights_file import SHIPPED
 from dc_ros.msgs.messages import stamp_ns
 from dc_ros.networks import weights
 from dc_ros.recordings import pngs
@@ -104,7 +105,7 @@ def test_force_spares_what_the_command_did_not_write(bag, short):
 
 def test_models_and_pictures_that_are_read_are_not_written(bag, caplog):
     for name in ("mine.safetensors", "model.png"):
-        shutil.copyfile(weights.SHIPPED / "tiny.safetensors", name)
+        shutil.copyfile(SHIPPED / "tiny.safetensors", name)
     pngs.write_rgb(Path("data/image/a.png"), np.zeros((64, 64, 3), np.uint8))
     pngs.write_depth(Path("data/depth/a.png"), np.full((64, 64), 9))
     Path("data/intrinsics.txt").write_text("60 0 32 0 60 32 0 0 1")
