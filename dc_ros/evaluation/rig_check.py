@@ -8,7 +8,7 @@ import numpy as np
 from dc_ros.calibration.estimator import Estimate, likeness_of
 from dc_ros.calibration.outlines import plainly_better
 from dc_ros.calibration.placement import ROTATION, TIME, TRANSLATION, Placement
-from dc_ros.calibration.verdict import EFFORT, Judgement, Part, Verdict, judge
+from dc_ros.calibration.verdict import BETTER, EFFORT, Judgement, Part, Verdict, judge
 from dc_ros.evaluation.filming import HOW_TO_DRIVE, Filming
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.msgs.sweep import Timing
@@ -30,11 +30,11 @@ def check_rig(filming: Filming) -> RigCheck:
     footage, others = filming.footage(), [pose for _, pose in filming.inversions()]
     judged = judge(footage, filming.given, others) if footage else Judgement(Verdict.UNVERIFIED)
     found, summary = judged.found, _summary(judged.found, filming.given) if judged.found else "not measured"
-    if judged.verdict is Verdict.RIGHT:
-        return RigCheck(Verdict.RIGHT, summary, [])
     if found and _deskewed_twice(filming, found):
         text = "the deskewing is wrong: the images fit the clouds best as they come. Set lidar.deskewed to true"
         return RigCheck(Verdict.WRONG, summary, [text])
+    if judged.verdict is Verdict.RIGHT:
+        return RigCheck(Verdict.RIGHT, summary, [])
     if stale := _stale_intrinsics(filming.first.job.camera.calibration):
         return RigCheck(Verdict.WRONG, summary, [stale])
     if found and judged.verdict is Verdict.WRONG:
@@ -77,7 +77,7 @@ def _deskewed_twice(filming: Filming, found: Estimate) -> bool:
     as_they_come = filming.footage(deskewed=True)
     if not (as_they_come and filming.middle and filming.middle.sweep.times_s is not None):
         return False
-    return likeness_of(as_they_come, filming.given, EFFORT) > 1.03 * found.likeness
+    return likeness_of(as_they_come, filming.given, EFFORT) > BETTER * found.likeness
 
 
 def _summary(found: Estimate, given: Placement) -> str:
