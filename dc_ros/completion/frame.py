@@ -4,6 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dc_ros.scene.recall import Past
+
+
+class Previous(NamedTuple):
+    """The camera's image before this one."""
+
+    rgb: np.ndarray
+    previous_from_camera: np.ndarray
+
 
 class Frame(NamedTuple):
     rgb: np.ndarray
@@ -13,6 +22,8 @@ class Frame(NamedTuple):
     lidar_origin: np.ndarray | None = None
     name: str = ""
     others: dict[str, tuple[np.ndarray, np.ndarray]] | None = None  # temporal, stereo: an image and other_from_camera
+    past: Past | None = None
+    previous: Previous | None = None
 
     @property
     def scorable(self) -> bool:

@@ -1,5 +1,6 @@
 """Scan patterns, and the faults of real LiDARs. The LiDAR's frame has x forward and z up."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -27,20 +28,27 @@ def rings(elevations_deg: np.ndarray, step_deg: float, half_view_deg: float = 18
     return Beams(np.radians(azimuths[column]), np.radians(elevations_deg[ring]), ring)
 
 
-def rosette(rng: Generator, count: int, half_view_deg: float) -> Beams:
+def rosette(rng: Generator, count: int, half_view_deg: float, flattening: float) -> Beams:
     """Two counter-rotating prisms, as in Livox's sensors."""
-    phase = np.arange(count) * rng.uniform(0.006, 0.02)
+    phase = rng.uniform(0, 1000) + np.arange(count) * rng.uniform(0.006, 0.02)
     tip = (np.exp(1j * phase) + np.exp(-1j * phase * rng.uniform(0.55, 0.8))) * np.radians(half_view_deg) / 2
-    return Beams(tip.real, tip.imag * rng.uniform(0.4, 1), np.zeros(count, int))
+    return Beams(tip.real, tip.imag * flattening, np.zeros(count, int))
 
 
-def random_beams(rng: Generator, half_view_deg: float) -> Beams:
+def random_lidar(rng: Generator, half_view_deg: float) -> Callable[[], Beams]:
+    """Each call of the result gives one sweep's beams."""
+    if rng.random() < 0.1:
+        count, field_deg, flattening = int(log_uniform(rng, 3000, 24000)), rng.uniform(20, 45), rng.uniform(0.4, 1)
+        return lambda: rosette(rng, count, field_deg, flattening)
+    beams = _random_rings(rng, half_view_deg)
+    return lambda: beams._replace(azimuth=beams.azimuth + rng.uniform(-0.002, 0.002))
+
+
+def _random_rings(rng: Generator, half_view_deg: float) -> Beams:
     kind = rng.random()
-    if kind < 0.08:
-        return rosette(rng, int(log_uniform(rng, 3000, 24000)), rng.uniform(20, 45))
-    if kind < 0.6:
+    if kind < 0.56:
         return _automotive(rng, half_view_deg)
-    if kind < 0.68:  # dense at the horizon
+    if kind < 0.64:  # dense at the horizon
         spread = np.linspace(-1, 0.8, rng.choice([32, 40, 64, 128]))
         elevations = 6 * spread + 19 * spread**5 - 1
     else:
@@ -79,19 +87,24 @@ def scan(
     return directions * np.where(solid >= 0, distance, np.nan)[:, None]
 
 
-def noisy_scan(world: World, world_from_lidar: np.ndarray, beams: Beams, rng: Generator, reach_m: float) -> np.ndarray:
-    """The points that come back, with wide beams, motion, ring biases, noise and losses."""
+def noisy_scan(
+    world: World, world_from_lidar: np.ndarray, beams: Beams, rng: Generator, reach_m: float, seconds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points with wide beams, motion, ring biases and noise, and the solids hit: -1 where the beam was lost.
+
+    Each beam has its own pose and time.
+    """
     count, per_ring = len(beams.ring), (3, beams.ring.max(initial=0) + 1)
     faults = rng.choice([0, 0.5, 1, 1.5], p=[0.1, 0.3, 0.4, 0.2])
     tilt, turn, bias = faults * rng.normal(size=per_ring)[:, beams.ring]
     aimed = Beams(beams.azimuth + 6e-4 * turn, beams.elevation + 3e-4 * tilt, beams.ring)
-    directions = aimed.directions() @ world_from_lidar[:3, :3].T
+    directions = np.einsum("nij,nj->ni", world_from_lidar[:, :3, :3], aimed.directions())
     drift = faults * rng.normal(0, (0.08, 0.02, 0.003))  # motion that compensation left, per radian swept
-    origins = world_from_lidar[:3, 3] + beams.azimuth[:, None] * drift
-    distance, solid = world.cast(origins, directions, reach_m)
+    origins = world_from_lidar[:, :3, 3] + beams.azimuth[:, None] * drift
+    distance, solid = world.cast(origins, directions, reach_m, seconds)
 
     # A beam has width, so beside an edge the nearer surface may answer.
-    rim = world.cast(origins, directions + faults * rng.normal(0, 1e-3, (count, 3)) * (1, 1, 0.5), reach_m)
+    rim = world.cast(origins, directions + faults * rng.normal(0, 1e-3, (count, 3)) * (1, 1, 0.5), reach_m, seconds)
     nearer = rim.distance < 0.85 * distance
     distance, solid = np.where(nearer, rim.distance, distance), np.where(nearer, rim.solid, solid)
 
@@ -99,7 +112,7 @@ def noisy_scan(world: World, world_from_lidar: np.ndarray, beams: Beams, rng: Ge
     lost = (rng.random(count) > np.abs(echo)) & (faults > 0)
     through = np.flatnonzero(lost & (echo < 0) & (solid >= 0) & (rng.random(count) < 0.4))
     behind = distance[through, None] + 0.05
-    beyond = world.cast(origins[through] + behind * directions[through], directions[through], reach_m)
+    beyond = world.cast(origins[through] + behind * directions[through], directions[through], reach_m, seconds[through])
     distance[through], lost[through] = behind[:, 0] + beyond.distance, False
 
     # Far ground is met at a grazing angle and fades first.
@@ -107,4 +120,4 @@ def noisy_scan(world: World, world_from_lidar: np.ndarray, beams: Beams, rng: Ge
     fading = np.where(on_ground, rng.uniform(0.45, 1.2), 1.1) * reach_m * rng.uniform(0.75, 1, count)
     lost |= (distance > np.minimum(fading, reach_m)) | (rng.random(count) < 0.25 * faults * rng.random() ** 3)
     noise = (0.012 * bias + rng.normal(0, 0.012 * faults, count)) * (0.5 if world.indoors else 1)
-    return (beams.directions() * (distance + noise)[:, None])[~lost]
+    return beams.directions() * (distance + noise)[:, None], np.where(lost, -1, solid)

@@ -14,13 +14,19 @@ def expose(radiance: np.ndarray, level: float = 0.2, gamma: float = 2.0) -> np.n
     return cv2.convertScaleAbs(cv2.pow(radiance * np.float32(level / typical), 1 / gamma), alpha=255)
 
 
-def photograph(radiance: np.ndarray, rng: Generator, night: bool = False) -> np.ndarray:
+def fine_detail(rng: Generator, shape: tuple[int, int], sky: np.ndarray) -> np.ndarray:
+    """Factors on radiance for what no texel resolves: gravel, twigs, dappled light, and clouds in the sky."""
+    (height, width), tiles = shape, textures.atlas()[:, 0]
+    tile = tiles[rng.integers(textures.COUNT)]
+    detail = np.tile(tile, (height // len(tile) + 1, width // len(tile) + 1))[:height, :width]
+    amount = cv2.resize(rng.uniform(-0.2, 0.45, (5, 9)).astype(np.float32), (width, height)).clip(min=0)
+    clouds = cv2.resize(tiles[rng.integers(textures.NOISES), :, : rng.integers(60, 256)], (width, height))
+    return np.exp(np.where(sky, clouds * (0.3 * rng.random() ** 2), detail * amount * (rng.random() < 0.6)))
+
+
+def photograph(radiance: np.ndarray, rng: Generator, noise: Generator, night: bool = False) -> np.ndarray:
+    """`rng` chooses the camera, and `noise` this shot's grain."""
     height, width = radiance.shape[:2]
-    if rng.random() < 0.6:  # fine detail that no texel resolves: gravel, twigs, dappled light
-        tile = textures.atlas()[rng.integers(textures.COUNT), 0]
-        detail = np.tile(tile, (height // len(tile) + 1, width // len(tile) + 1))[:height, :width]
-        amount = cv2.resize(rng.uniform(-0.2, 0.45, (5, 9)).astype(np.float32), (width, height)).clip(min=0)
-        radiance = radiance * np.exp(detail * amount)[..., None]
     if rng.random() < 0.3:  # glare around bright things
         small = cv2.GaussianBlur(np.ascontiguousarray(radiance[::8, ::8]), (0, 0), rng.uniform(1, 6))
         radiance = radiance + np.float32(rng.uniform(0.02, 0.25)) * cv2.resize(small, (width, height))
@@ -31,7 +37,7 @@ def photograph(radiance: np.ndarray, rng: Generator, night: bool = False) -> np.
     level = log_uniform(rng, 0.005, 0.15) if night else log_uniform(rng, 0.08, 0.5)
     image = expose(radiance, level, rng.uniform(1.0, 2.3))
     grain = np.float32(log_uniform(rng, 3, 25) if night else log_uniform(rng, 1, 14))
-    image = cv2.add(image, grain * (rng.random(image.shape, np.float32) - 0.5), dtype=cv2.CV_8U)
+    image = cv2.add(image, grain * (noise.random(image.shape, np.float32) - 0.5), dtype=cv2.CV_8U)
     if rng.random() < 0.3:  # sharpening
         image = cv2.addWeighted(image, 1.8, cv2.GaussianBlur(image, (0, 0), 1.5), -0.8, 0)
     if rng.random() < 0.1:
