@@ -47,10 +47,9 @@ def run(options: Namespace) -> None:
         rate = len(results) / (time.perf_counter() - began)
         print(f"rate: {rate:.0f} Hz through the node's pipeline, in this process, as there is no ROS here")
     print(f"error: {_error(replay, results)}")
-    pngs.write_rgb(
-        options.output, pictures.stack(results[-1].projected.rgb, results[-1].projected.sparse, results[-1].depth)
-    )
-    print(f"image, returns and depth: {options.output}")
+    last = results[-1]
+    pngs.write_rgb(options.output, pictures.stack(last.projected.rgb, last.projected.sparse, last.depth, last.dense()))
+    print(f"image, returns, trusted depth and dense picture: {options.output}")
 
 
 def _through_the_node(replay: Replay, results: list[Result]) -> list[Result]:

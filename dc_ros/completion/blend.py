@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 from numba.extending import overload, register_jitable
 
-from dc_ros.completion.features import CANDIDATES
+from dc_ros.completion.features import CANDIDATES, COMPARED, COSTS, SINGLE
 from dc_ros.completion.prefill import MOST_COLUMNS
 from dc_ros.kernels import OPTIONS, F, fast_exp, inline, kernel, share_rows
 
 # The head's channels: a logit for each candidate, then these.
-REFERENCE, RESIDUAL, NOISE, DOUBT, CHANNELS = range(CANDIDATES, CANDIDATES + 5)
+REFERENCE, RESIDUAL, NOISE, DOUBT, PARALLAX, CHANNELS = range(CANDIDATES, CANDIDATES + 6)
+MOST_PARALLAX = F(8)  # logits for each unit of cost
+FIRST_COST = COSTS - SINGLE
 
 
 def exp(x: Any) -> Any:
@@ -27,6 +29,30 @@ def maximum(a: Any, b: Any) -> Any:
 
 def frozen(x: Any) -> Any:
     return x.detach()
+
+
+def where(condition: Any, a: Any, b: Any) -> Any:
+    return a.where(condition, b)
+
+
+@register_jitable(forceinline=True, **OPTIONS)
+def _sigmoid(x: Any) -> Any:
+    return F(1) / (F(1) + exp(-maximum(x, F(-20))))
+
+
+@register_jitable(forceinline=True, **OPTIONS)
+def faith_in_parallax(head: Any) -> Any:
+    return MOST_PARALLAX * _sigmoid(head[PARALLAX])
+
+
+@register_jitable(forceinline=True, **OPTIONS)
+def cost_of(candidate: Any, compared: Any, costs: Any) -> Any:
+    """That of the depth nearest to it at which the images were compared. Its logit falls by that times the faith."""
+    least, cost = abs(candidate), candidate - candidate  # the reference's
+    for k in range(len(COMPARED)):
+        gap = abs(candidate - compared[k])
+        least, cost = where(gap < least, gap, least), where(gap < least, costs[k], cost)
+    return cost
 
 
 @register_jitable(forceinline=True, **OPTIONS)
@@ -43,7 +69,7 @@ def blend(head: Any, candidates: Any) -> tuple[Any, Any]:
     mean = first / total
     spread = maximum(frozen(second / total - mean * mean), F(0))
     noise = exp(-maximum(F(7) - F(2) * head[NOISE], F(-2)))
-    doubt = F(1) / (F(1) + exp(-maximum(head[DOUBT], F(-20))))
+    doubt = _sigmoid(head[DOUBT])
     log_ratio = mean + F(0.02) * head[RESIDUAL]
     # Whatever the network says, depth that lies on no candidate's surface is in doubt.
     closeness = top - top - F(1)
@@ -54,7 +80,7 @@ def blend(head: Any, candidates: Any) -> tuple[Any, Any]:
 
 
 def blend_blocks(
-    head: np.ndarray, candidates: np.ndarray, threads: int, step: Any = None, zero: Any = None
+    head: np.ndarray, candidates: np.ndarray, history: np.ndarray, threads: int, step: Any = None, zero: Any = None
 ) -> np.ndarray:
     """Log ratio and sigma, [2, rows, columns], from a head over blocks of 2x2 cells.
 
@@ -63,21 +89,25 @@ def blend_blocks(
     """
     maps = np.empty((2, *candidates.shape[1:]), F)
     if step is None:
-        share_rows(_blend_floats, threads, head.shape[1], head, candidates, maps)
+        share_rows(_blend_floats, threads, head.shape[1], head, candidates, history, maps)
     else:
         steps, zeros = step[::4].astype(F), zero[::4].astype(F)
-        share_rows(_blend_bytes, threads, len(head), head.view(np.int32), steps, zeros, candidates, maps)
+        share_rows(_blend_bytes, threads, len(head), head.view(np.int32), steps, zeros, candidates, history, maps)
     return maps
 
 
 @kernel
-def _blend_floats(first: int, last: int, head: np.ndarray, candidates: np.ndarray, maps: np.ndarray) -> None:
+def _blend_floats(
+    first: int, last: int, head: np.ndarray, candidates: np.ndarray, history: np.ndarray, maps: np.ndarray
+) -> None:
     logits = np.empty((CHANNELS, MOST_COLUMNS), F)
     for y in range(2 * first, 2 * last):
         for k in range(CHANNELS):
             left, right, row = head[4 * k + y % 2 * 2, y // 2], head[4 * k + y % 2 * 2 + 1, y // 2], logits[k]
             for x in range(len(left)):
                 row[2 * x], row[2 * x + 1] = left[x], right[x]
+        if history.size:
+            _heed_parallax(logits, candidates, history, y)
         _blend_row(logits, candidates, y, maps)
 
 
@@ -89,6 +119,7 @@ def _blend_bytes(
     step: np.ndarray,
     zero: np.ndarray,
     candidates: np.ndarray,
+    history: np.ndarray,
     maps: np.ndarray,
 ) -> None:
     """A word of `head` holds one channel of a block: the two upper cells in its low half, the lower in its high."""
@@ -107,7 +138,29 @@ def _blend_bytes(
                 scale, offset = step[k], zero[k]
                 for x in range(2 * blocks):
                     logits[k, x] = scale * (F(cells[x]) - offset)
+            if history.size:
+                _heed_parallax(logits, candidates, history, 2 * pair + down)
             _blend_row(logits, candidates, 2 * pair + down, maps)
+
+
+@kernel
+def _heed_parallax(logits: np.ndarray, candidates: np.ndarray, history: np.ndarray, y: int) -> None:
+    columns, count = candidates.shape[2], len(COMPARED)
+    compared, costs, faith = (
+        np.empty((count, MOST_COLUMNS), F),
+        np.empty((count, MOST_COLUMNS), F),
+        np.empty(columns, F),
+    )
+    for k in range(count):
+        depths, own = candidates[COMPARED[k], y], history[FIRST_COST + k, y]
+        for x in range(columns):
+            compared[k, x], costs[k, x] = depths[x], own[x]
+    for x in range(columns):
+        faith[x] = faith_in_parallax(logits[:, x])
+    for k in range(CANDIDATES):
+        logit, candidate = logits[k], candidates[k, y]
+        for x in range(columns):
+            logit[x] -= faith[x] * cost_of(candidate[x], compared[:, x], costs[:, x])
 
 
 @inline
@@ -124,4 +177,7 @@ def _blend_row(logits: np.ndarray, candidates: np.ndarray, y: int, maps: np.ndar
 
 overload(exp, jit_options=OPTIONS, strict=False)(lambda x: lambda x: fast_exp(x))
 overload(maximum, jit_options=OPTIONS, strict=False)(lambda a, b: lambda a, b: max(a, b))
+overload(where, jit_options=OPTIONS, strict=False)(
+    lambda condition, a, b: lambda condition, a, b: a if condition else b
+)
 overload(frozen, jit_options=OPTIONS, strict=False)(lambda x: lambda x: x)

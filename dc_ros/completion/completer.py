@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from dc_ros.completion.checks import checked_frame, checked_past, checked_previous
+from dc_ros.completion.frame import Frame, Past, Previous
+from dc_ros.completion.inputs import prepare
 from dc_ros.completion.loading import load_network
 from dc_ros.completion.pixels import Completion, to_pixels
-from dc_ros.completion.prefill import prefill
-from dc_ros.limits import MAX_RELATIVE_SIGMA, check_image_size
+from dc_ros.completion.surfaces import commit
+from dc_ros.limits import MAX_RELATIVE_SIGMA
 from dc_ros.stopwatch import Stopwatch
 
 if TYPE_CHECKING:
@@ -41,40 +44,31 @@ class DepthCompleter:
         self.device, self.precision, self.parameters = network.device, network.precision, network.parameters
 
     def complete(
-        self, rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray | None = None
+        self,
+        rgb: np.ndarray,
+        sparse: np.ndarray,
+        K: np.ndarray,
+        lidar_origin: np.ndarray | None = None,
+        past: Past | None = None,
+        previous: Previous | None = None,
     ) -> Completion:
         """`rgb` is uint8 HxWx3, `sparse` HxW metres with 0 or NaN for none, `K` the 3x3 intrinsics.
 
         `lidar_origin`, the LiDAR's position in the camera's frame, tells which returns the camera
-        cannot see. The arrays returned are the caller's own.
+        cannot see. `past` and `previous` are the frame's history, which DepthStream keeps for you. The arrays
+        returned are the caller's own.
         """
         self.stopwatch.start()
-        rgb, sparse, K = _checked(rgb, sparse, K, lidar_origin)
+        rgb, sparse, K = checked_frame(rgb, sparse, K, lidar_origin)
+        past, previous = past and checked_past(past, sparse.size), previous and checked_previous(previous, rgb)
         network, threads = self.network, self.threads
-        grid = prefill(
-            rgb, sparse, K, network.cells_per_radian, threads=threads, lidar_origin=lidar_origin, coded=network.coded
-        )
+        frame = Frame(rgb, sparse, K, lidar_origin=lidar_origin, past=past, previous=previous)
+        prepared = prepare(frame, network.reader, threads=threads)
         self.stopwatch.lap("pre-fill")
-        estimate = network(grid)
+        estimate = network(prepared.grid)
         self.stopwatch.lap("network")
-        result = to_pixels(estimate, grid, sparse, self.max_relative_sigma, threads)
+        if network.reader.history:
+            commit(estimate, prepared, sparse)
+        result = to_pixels(estimate, prepared.grid, sparse, lidar_origin is not None, self.max_relative_sigma, threads)
         self.stopwatch.lap("mask")
         return result
-
-
-def _checked(
-    rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, lidar_origin: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    rgb, sparse, K = np.asarray(rgb), np.asarray(sparse), np.asarray(K, np.float64)
-    if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3:
-        raise ValueError(f"rgb must be uint8 HxWx3, not {rgb.dtype} {rgb.shape}")
-    if sparse.shape != rgb.shape[:2]:
-        raise ValueError(f"sparse has shape {sparse.shape}, but the image has {rgb.shape[:2]}")
-    if sparse.dtype.kind != "f":
-        raise ValueError(f"sparse must be floating-point metres, not {sparse.dtype}; divide a KITTI PNG by 256")
-    check_image_size(rgb.shape[1], rgb.shape[0])
-    if K.shape != (3, 3) or not np.isfinite(K).all() or min(K[0, 0], K[1, 1]) <= 0 or K[2].tolist() != [0, 0, 1]:
-        raise ValueError(f"K must be [[fx, 0, cx], [0, fy, cy], [0, 0, 1]] with fx and fy above 0, not {K.tolist()}")
-    if lidar_origin is not None and (np.shape(lidar_origin) != (3,) or not np.isfinite(lidar_origin).all()):
-        raise ValueError(f"lidar_origin must be three finite numbers, not {lidar_origin}")
-    return rgb, np.ascontiguousarray(sparse, np.float32), K

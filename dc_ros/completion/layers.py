@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dc_ros.completion.features import FEATURES
+
 INPUT, HEAD = "blocks", "head"
 NORM_EPSILON = 1e-5  # torch's
 
@@ -30,11 +32,12 @@ class AddUpsampled(NamedTuple):
 Layer = Conv | AddUpsampled
 
 
-def guided_layers(stored: dict[str, np.ndarray], depths: list[int]) -> list[Layer]:
+def guided_layers(stored: dict[str, np.ndarray], depths: list[int], features: int = FEATURES) -> list[Layer]:
+    """The layers read the first `features`, and take the others for 0."""
     tensors = {name: tensor.astype(np.float32) for name, tensor in stored.items()}
 
     def over_blocks(name: str) -> np.ndarray:
-        return tensors[name].reshape(len(tensors[name]), -1, 1, 1)
+        return tensors[name][:, :features].reshape(len(tensors[name]), -1, 1, 1)
 
     def normalised(name: str, stride: int = 1) -> Conv:
         scale, shift, mean, variance = (

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from dc_ros.completion.features import HIT, QUADRANTS
+from dc_ros.completion.inputs import Reader
 from dc_ros.completion.network import Estimate, Network
 from dc_ros.completion.prefill import Grid
 
@@ -11,7 +12,7 @@ ONES, SQUARE = np.ones(3, np.float32), np.ones((3, 3), np.uint8)
 
 
 class Morphological(Network):
-    cells_per_radian = 260
+    reader = Reader(cells_per_radian=260)
 
     def __call__(self, grid: Grid) -> Estimate:
         """The smallest holes take the mean around them. Larger ones close by dilation, so near surfaces win."""

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.completion.prefill import CELLS_PER_RADIAN, Grid
+from dc_ros.completion.inputs import Reader
+from dc_ros.completion.prefill import Grid
 
 
 class Estimate(NamedTuple):
@@ -19,8 +20,7 @@ class Network(ABC):
     device = "cpu"
     precision = "fp32"
     parameters = 0
-    cells_per_radian: float = CELLS_PER_RADIAN
-    coded = False  # whether it reads the features as bytes
+    reader = Reader()
 
     @abstractmethod
     def __call__(self, grid: Grid) -> Estimate: ...

@@ -31,12 +31,13 @@ class Cells(NamedTuple):
 
 
 def to_pixels(
-    estimate: Estimate, grid: Grid, sparse: np.ndarray, max_relative_sigma: float, threads: int
+    estimate: Estimate, grid: Grid, sparse: np.ndarray, all_visible: bool, max_relative_sigma: float, threads: int
 ) -> Completion:
+    """`all_visible` says that the returns which the camera cannot see have been left out of the grid."""
     sigma = _geometric_sigma(grid.features, estimate.log_ratio) if estimate.sigma is None else estimate.sigma
     cells = _cells(estimate.log_ratio, sigma, grid.reference, grid.supported, grid.farthest, F(max_relative_sigma))
     result = Completion(np.empty(sparse.shape, F), np.empty(sparse.shape, F), np.empty(sparse.shape, np.bool_))
-    share_rows(_upsample, threads, len(sparse), cells, grid.cell, grid.top, grid.where, sparse, result)
+    share_rows(_upsample, threads, len(sparse), cells, grid.cell, grid.top, grid.where, sparse, all_visible, result)
     return result
 
 
@@ -83,7 +84,15 @@ def _cells(
 
 @kernel
 def _upsample(
-    first: int, last: int, cells: Cells, cell: int, top: int, where: np.ndarray, sparse: np.ndarray, result: Completion
+    first: int,
+    last: int,
+    cells: Cells,
+    cell: int,
+    top: int,
+    where: np.ndarray,
+    sparse: np.ndarray,
+    all_visible: bool,
+    result: Completion,
 ) -> None:
     """Rows `first` to `last` of the result. Each row of cells is widened once, and serves several rows of pixels.
 
@@ -141,7 +150,7 @@ def _upsample(
             trust[u] = kept[u] & inside
         while index < len(where) and where[index] < (v + 1) * width:
             u = U(where[index] - v * width)
-            _keep_if_near(sparse[v, u], u, depth, sigma, trust)
+            _keep_return(sparse[v, u], all_visible, u, depth, sigma, trust)
             index += 1
 
 
@@ -153,9 +162,14 @@ def _widen(row: np.ndarray, before: np.ndarray, beyond: np.ndarray, wide: np.nda
 
 
 @inline
-def _keep_if_near(measured: float, u: int, depth: np.ndarray, sigma: np.ndarray, trusted: np.ndarray) -> None:
-    """A return in front of the estimate was measured, so it stands: no wire or pole is smoothed away."""
+def _keep_return(
+    measured: float, visible: bool, u: int, depth: np.ndarray, sigma: np.ndarray, trusted: np.ndarray
+) -> None:
+    """A return in front of the estimate was measured, so it stands: no wire or pole is smoothed away.
+
+    So does one behind an estimate that is in doubt, if the camera can see it.
+    """
     estimate = depth[u]
-    if measured < (NEARER if trusted[u] else F(1.02)) * estimate:
+    if measured < (NEARER if trusted[u] else F(1.02)) * estimate or (visible and not trusted[u]):
         depth[u], trusted[u] = measured, True
-        sigma[u] = max(SENSOR_SIGMA * measured, min(sigma[u], estimate - measured))
+        sigma[u] = max(SENSOR_SIGMA * measured, min(sigma[u], abs(estimate - measured)))

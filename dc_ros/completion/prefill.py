@@ -17,13 +17,13 @@ from dc_ros.completion.features import (
     DISTANCES,
     ELEVATION,
     FAR,
-    FEATURES,
     FROM_ABOVE,
     FROM_BELOW,
     HIT,
     NEAR,
     QUADRANTS,
     RGB,
+    SINGLE,
     STEP,
     WIDE,
     ZERO,
@@ -46,6 +46,9 @@ from dc_ros.geometry.visibility import hidden
 from dc_ros.kernels import F, U, fast_log, inline, kernel, share_rows
 
 CELLS_PER_RADIAN = 400  # at most
+SAME_COLOUR = F(0.85)  # as COLOUR_GAPS
+DARKEST = F(-1.5)  # summed over the RGB features: at 16 of 255, darkness makes all things look alike
+WIDEST_GAP = F(0.12)  # radians from the nearest return, and sideways from each of the four
 MOST_CELLS, MOST_COLUMNS = 400_000, 1304
 
 # A row of cells, while it is worked on. Its fields have a fixed length and place, which lets the compiler vectorise.
@@ -63,7 +66,7 @@ ROW = np.dtype(
         ("colours", np.int32, (6, MOST_COLUMNS)),  # at the four sources, then at the NEAR and FAR candidates
         ("own_colour", np.int32, MOST_COLUMNS),
         ("reference", F, MOST_COLUMNS),  # inverse depth
-        ("features", F, (FEATURES, MOST_COLUMNS)),
+        ("features", F, (SINGLE, MOST_COLUMNS)),
     ],
     align=True,
 )
@@ -71,15 +74,18 @@ NEAR_COLOUR, FAR_COLOUR = 4, 5
 
 
 class Grid(NamedTuple):
-    features: np.ndarray  # [FEATURES, rows, columns] float32; where coded, the CANDIDATES alone
-    codes: np.ndarray  # [rows / 2, columns / 2, 4 * FEATURES] bytes, in blocks of 2x2 cells; empty unless coded
+    features: np.ndarray  # [SINGLE, rows, columns] float32; where coded, the CANDIDATES alone
+    codes: np.ndarray  # [rows / 2, columns / 2, 4 * SINGLE] bytes, in blocks of 2x2 cells; empty unless coded
     reference: np.ndarray  # [rows, columns] metres: the returns interpolated in inverse depth
     supported: np.ndarray  # [rows, columns] whether a return is within reach, given the ring spacing
+    image: np.ndarray  # RGB, a pixel a cell, from the image's first row
     camera: np.ndarray  # focal length and principal point, in cells of the band
     cell: int  # pixels to a cell's side
     top: int  # the band's first row of cells
     where: np.ndarray  # flat indices of the pixels with a return
     farthest: np.float32  # metres
+    spacing: float  # the mean gap between rings, in cells
+    history: np.ndarray  # the features from SINGLE on, as float32; empty where they are all 0
 
 
 def cell_size(K: np.ndarray, height: int, width: int, cells_per_radian: float) -> int:
@@ -113,31 +119,35 @@ def prefill(
     cell = cell_size(K, height, width, cells_per_radian)
     rows, columns = max(_round_up(height / cell, 8), least[0]), max(_round_up(width / cell, 8), least[1])
     assert columns <= MOST_COLUMNS and keys_hold(rows, columns), f"{rows}x{columns} cells are too many"
-    image = _shrunk(rgb, cell, threads)
+    image = shrunk(rgb, cell, threads)
     unit = sparse.flat[where[0]]
     table, keys = survey(sparse, where, unit, image, cell, rows, columns, threads)
 
-    margin = int(table["spacing"].mean()) + 2
+    spacing = float(table["spacing"].mean())
+    margin = int(spacing) + 2
     first, last = max(int(table["y"][0]) - margin, 0), min(int(table["y"][-1]) + 2 * margin, rows)
     band = min(max(_round_up(last - first, 8), least[0]), rows)
     top = min(first, rows - band)
     camera = np.array([K[1, 1], K[0, 2] + 0.5, K[1, 2] + 0.5], F) / F(cell) - np.array([0, 0.5, 0.5 + top], F)
     grid = Grid(
-        features=np.empty((CANDIDATES if coded else FEATURES, band, columns), F),
-        codes=np.empty((band // 2 if coded else 0, columns // 2, 4 * FEATURES), np.uint8),
+        features=np.empty((CANDIDATES if coded else SINGLE, band, columns), F),
+        codes=np.empty((band // 2 if coded else 0, columns // 2, 4 * SINGLE), np.uint8),
         reference=np.empty((band, columns), F),
         supported=np.empty((band, columns), np.bool_),
+        image=image,
         camera=camera,
         cell=cell,
         top=top,
         where=where,
         farthest=unit / table["inverse"].min(),
+        spacing=spacing,
+        history=np.empty((0, 0, 0), F),
     )
     share_rows(_fill, threads, band // 2, table, keys, image, unit, grid)
     return grid
 
 
-def _shrunk(rgb: np.ndarray, cell: int, threads: int = 1) -> np.ndarray:
+def shrunk(rgb: np.ndarray, cell: int, threads: int = 1) -> np.ndarray:
     """A pixel a cell, from two bilinear steps: unlike a box filter's, their cost does not grow with the camera."""
     columns, rows = max(rgb.shape[1] // cell, 1), max(rgb.shape[0] // cell, 1)
 
@@ -158,8 +168,8 @@ def _fill(
 ) -> None:
     """Pairs of rows `first` to `last`. One scalar loop gathers from the table, and all else is vectorised."""
     width, scratch = keys.shape[2], np.empty(1, ROW)
-    coded = np.empty((2, FEATURES, MOST_COLUMNS), np.uint8)
-    words = np.empty((FEATURES, MOST_COLUMNS // 2), np.int32)
+    coded = np.empty((2, SINGLE, MOST_COLUMNS), np.uint8)
+    words = np.empty((SINGLE, MOST_COLUMNS // 2), np.int32)
     for y in range(2 * first, 2 * last):
         row = scratch[0]
         _choose(keys, grid.top + y, row, width)
@@ -288,6 +298,14 @@ def _store(row: Row, y: int, unit: float, grid: Grid) -> None:
         reference[x] = unit / row.reference[x]
     for x in range(len(supported)):
         reach = F(1.5) * row.spacing[x] + F(3) if row.between[x] else F(0.5) * row.spacing[x] + F(2)
+        # A wider gap, as between a rosette's petals, is spanned where the image shows one surface across it.
+        gaps = row.features[COLOUR_GAPS:]
+        alike = max(max(gaps[0, x], gaps[1, x]), max(gaps[2, x], gaps[3, x])) < SAME_COLOUR
+        lit = row.features[RGB, x] + row.features[RGB + 1, x] + row.features[RGB + 2, x] > DARKEST
+        widest, across = WIDEST_GAP * grid.camera[0], F(0)
+        for quadrant in range(4):
+            across = max(across, abs(row.dx[quadrant, x]))
+        reach = max(reach, widest) if alike & lit & (row.between[x] != 0) & (across <= widest) else reach
         supported[x] = F(np.int32(row.nearest[x] >> INDEX_BITS)) <= reach
     for k in range(len(grid.features)):
         plane = grid.features[k, y]
@@ -303,7 +321,7 @@ def _as_bfloat16(feature: float) -> float:
 
 @kernel
 def _encode(row: Row, coded: np.ndarray, width: int) -> None:
-    for k in range(FEATURES):
+    for k in range(SINGLE):
         for x in range(width):
             coded[k, x] = np.int32(min(max(row.features[k, x] * F(1 / STEP) + F(ZERO + 0.5), F(0)), F(255)))
 
@@ -311,10 +329,10 @@ def _encode(row: Row, coded: np.ndarray, width: int) -> None:
 @kernel
 def _to_blocks(halves: np.ndarray, words: np.ndarray, blocks: np.ndarray) -> None:
     """A feature's 2x2 cells make one word, which quarters the work of turning rows into channels-last."""
-    for k in range(FEATURES):
+    for k in range(SINGLE):
         for x in range(len(blocks)):
             words[k, x] = halves[0, k, x] | halves[1, k, x] << 16
     planes, flat = words.reshape(-1), blocks.reshape(-1)
     for x in range(len(blocks)):
-        for k in range(FEATURES):
-            flat[np.uint64(FEATURES * x + k)] = planes[np.uint64(MOST_COLUMNS // 2 * k + x)]
+        for k in range(SINGLE):
+            flat[np.uint64(SINGLE * x + k)] = planes[np.uint64(MOST_COLUMNS // 2 * k + x)]

@@ -1,5 +1,6 @@
 """Networks on ONNX Runtime: guided weights in int8 or fp32, and exported files."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -7,15 +8,17 @@ import onnxruntime
 
 from dc_ros.completion import graphs, weights_file
 from dc_ros.completion.blend import blend_blocks
-from dc_ros.completion.features import STEP, ZERO
+from dc_ros.completion.features import FEATURES, SINGLE, STEP, ZERO
 from dc_ros.completion.graphs import Coding
+from dc_ros.completion.inputs import Reader, all_codes, all_features
 from dc_ros.completion.layers import HEAD, INPUT, Layer, guided_layers
 from dc_ros.completion.network import Estimate, Network
 from dc_ros.completion.prefill import CELLS_PER_RADIAN, Grid
 from dc_ros.completion.weights_file import WeightsFile
 from dc_ros.kernels import F
 
-# Crops of simulated frames side by side, as bytes [FEATURES, rows, columns]. tools/make_sample.py writes it.
+# Crops of simulated frames side by side, as bytes [features, rows, columns], without a history and with one.
+# tools/make_sample.py writes it.
 SAMPLE = weights_file.SHIPPED / "sample.npz"
 
 
@@ -31,30 +34,46 @@ def open_session(model: bytes, threads: int, once: bool = False) -> onnxruntime.
 
 
 class Guided(Network):
+    """A frame without a history runs on a graph that lacks those inputs, and so does not pay for them."""
+
     def __init__(self, weights: WeightsFile, precision: str, threads: int) -> None:
-        self.precision, self.coded, self._threads = precision, precision == "int8", threads
-        self.cells_per_radian = weights.architecture.get("cells_per_radian", CELLS_PER_RADIAN)
-        self.parameters = weights.parameters
-        layers = guided_layers(weights.tensors, weights.architecture["depths"])
-        if self.coded:
-            codings = measured_codings(layers)
-            graph, self._head = graphs.int8_graph(layers, codings), codings[HEAD]
-        else:
-            graph = graphs.float_graph(layers)
-        self._session = open_session(graph, threads)
+        self.precision, self.parameters, self._threads = precision, weights.parameters, threads
+        self.reader = reader_for(weights.architecture)._replace(coded=precision == "int8")
+        self._weights, self._single = weights, self._open(weights, SINGLE)
 
     def __call__(self, grid: Grid) -> Estimate:
-        if self.coded:
-            (head,) = self._session.run(None, {INPUT: grid.codes[None]})
-            return Estimate(*blend_blocks(head[0], grid.features, self._threads, self._head.step, self._head.zero))
-        (head,) = self._session.run(None, {INPUT: _blocks(grid.features)})
-        return Estimate(*blend_blocks(head[0], grid.features, self._threads))
+        session, coding = self._with_history if grid.history.size else self._single
+        if coding:
+            (head,) = session.run(
+                None, {INPUT: (all_codes(grid, self._threads) if grid.history.size else grid.codes)[None]}
+            )
+            return Estimate(
+                *blend_blocks(head[0], grid.features, grid.history, self._threads, coding.step, coding.zero)
+            )
+        (head,) = session.run(None, {INPUT: _blocks(all_features(grid) if grid.history.size else grid.features)})
+        return Estimate(*blend_blocks(head[0], grid.features, grid.history, self._threads))
+
+    @cached_property
+    def _with_history(self) -> tuple[onnxruntime.InferenceSession, Coding | None]:
+        return self._open(self._weights, FEATURES)
+
+    def _open(self, weights: WeightsFile, features: int) -> tuple[onnxruntime.InferenceSession, Coding | None]:
+        """A session that reads so many features, and the coding of its head if that is in bytes."""
+        layers = guided_layers(weights.tensors, weights.architecture["depths"], features)
+        if not self.reader.coded:
+            return open_session(graphs.float_graph(layers), self._threads), None
+        codings = measured_codings(layers, features)
+        return open_session(graphs.int8_graph(layers, codings), self._threads), codings[HEAD]
 
 
-def measured_codings(layers: list[Layer]) -> dict[str, Coding]:
+def reader_for(architecture: dict) -> Reader:
+    return Reader(architecture.get("cells_per_radian", CELLS_PER_RADIAN), architecture.get("history", False))
+
+
+def measured_codings(layers: list[Layer], features: int = FEATURES) -> dict[str, Coding]:
     """Bytes for each layer that span what it gives on the sample, in fp32."""
     names = [layer.name for layer in layers]
-    sample = _blocks((np.load(SAMPLE)["codes"].astype(F) - ZERO) * F(STEP))
+    sample = _blocks((np.load(SAMPLE)["single" if features == SINGLE else "history"].astype(F) - ZERO) * F(STEP))
     outputs = open_session(graphs.float_graph(layers, names), 1, once=True).run(None, {INPUT: sample})
     codings = {INPUT: Coding(STEP, ZERO, sample.mean((0, 2, 3)))}
     for name, values in zip(names, outputs, strict=True):
@@ -89,12 +108,12 @@ class Exported(Network):
         header = self._session.get_modelmeta().custom_metadata_map
         if "dc_ros_format" not in header:
             raise ValueError("it has no dc_ros metadata; write it again with dc-ros export")
-        self.cells_per_radian = weights_file.architecture_in(header).get("cells_per_radian", CELLS_PER_RADIAN)
+        self.reader = reader_for(weights_file.architecture_in(header))
         self.parameters = int(header.get("parameters", 0))
 
     def __call__(self, grid: Grid) -> Estimate:
         offered = {
-            "features": grid.features[None],
+            "features": all_features(grid)[None],
             "reference": grid.reference[None, None],
             "camera": grid.camera[None],
         }

@@ -12,11 +12,12 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from dc_ros.completion.frame import Frame
+from dc_ros.completion.inputs import Reader
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch, crops, join
 
 Source = Callable[[np.random.Generator], Iterable[Frame]]
-CROPS_PER_FRAME, CROPS_PER_LOT = 3, 12
+CROPS_PER_FRAME, CROPS_PER_LOT = 4, 12
 FIRST_LOTS = 24
 
 
@@ -24,7 +25,7 @@ FIRST_LOTS = 24
 class Lots(Dataset):
     source: Source
     recipe: Recipe
-    cells_per_radian: float
+    reader: Reader
     rank: int
 
     def __getitem__(self, index: int) -> Batch:
@@ -32,7 +33,7 @@ class Lots(Dataset):
         made: list[Batch] = []
         for _ in range(200):
             for frame in self.source(rng):
-                made += crops(frame, CROPS_PER_FRAME, self.recipe.crop, self.recipe.views, self.cells_per_radian, rng)
+                made += crops(frame, CROPS_PER_FRAME, self.recipe.crop, self.recipe.views, self.reader, rng)
             if len(made) >= CROPS_PER_LOT:
                 return join(made[:CROPS_PER_LOT])
         raise ValueError("hardly any frame of this data has both returns and a truth")
@@ -41,7 +42,7 @@ class Lots(Dataset):
 def batches(
     source: Source,
     recipe: Recipe,
-    cells_per_radian: float,
+    reader: Reader,
     first_step: int,
     device: torch.device,
     workers: int = 0,
@@ -53,7 +54,7 @@ def batches(
     capacity = max(recipe.pool // CROPS_PER_LOT, 1)
     taken = max(lots_by(first_step) - capacity, 0)
     loader = DataLoader(
-        Lots(source, recipe, cells_per_radian, rank),
+        Lots(source, recipe, reader, rank),
         batch_size=None,
         sampler=range(taken, lots_by(recipe.steps)),
         num_workers=workers,

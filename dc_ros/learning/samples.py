@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from dc_ros.completion.frame import Frame
-from dc_ros.completion.prefill import Grid, prefill
-from dc_ros.geometry.visibility import without_hidden
+from dc_ros.completion.inputs import Reader, all_features, prepare
+from dc_ros.completion.prefill import Grid
 
 
 class Batch(NamedTuple):
@@ -36,19 +36,18 @@ def crops(
     count: int,
     size: Sequence[int],
     views: Sequence[str],
-    cells_per_radian: float,
+    reader: Reader,
     rng: np.random.Generator,
 ) -> list[Batch]:
     assert frame.truth is not None
-    sparse = frame.sparse if frame.lidar_origin is None else without_hidden(frame.sparse, frame.K, frame.lidar_origin)
-    grid = prefill(frame.rgb, sparse, frame.K, cells_per_radian, least=size)
-    unit = np.median(sparse.flat[grid.where])
+    grid = prepare(frame, reader, size).grid
+    unit = np.median(frame.sparse.flat[grid.where])
     truth = _truth_in_cells(frame.truth, grid, rng)
     # Above the LiDAR's view nothing can be known. A little of it teaches sigma; more would swamp the loss.
     truth[~np.logical_or.accumulate(grid.supported) & (rng.random(truth.shape, np.float32) > 0.05)] = 0
     maps = torch.from_numpy(np.stack([grid.reference, truth]) / unit)
     others, poses = _other_views(frame, views, grid, unit)
-    planes = torch.from_numpy(grid.features)[None].to(torch.bfloat16, memory_format=torch.channels_last)
+    planes = torch.from_numpy(all_features(grid))[None].to(torch.bfloat16, memory_format=torch.channels_last)
     (rows, columns), samples = size, []
     for _ in range(count):
         y, x = (int(rng.integers(whole - part + 1)) for whole, part in zip(truth.shape, size, strict=True))

@@ -8,11 +8,12 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from dc_ros.completion.inputs import all_features
 from dc_ros.completion.network import Estimate, Network
 from dc_ros.completion.prefill import Grid
 from dc_ros.networks import weights
 from dc_ros.networks.devices import choose_device, has_bf16
-from dc_ros.networks.guided import Conv, GuidedNet, cells_per_radian_of
+from dc_ros.networks.guided import Conv, GuidedNet, reader_of
 
 TYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -34,7 +35,7 @@ class TorchNetwork(Network):
         self.device, self._threads = str(choose_device(device)), threads
         module = copy.deepcopy(model).eval() if isinstance(model, nn.Module) else weights.load(model).model
         self.parameters = sum(tensor.numel() for tensor in module.parameters())
-        self.cells_per_radian = cells_per_radian_of(module)
+        self.reader = reader_of(module)
         if precision != "auto":
             self.precision = precision
         elif isinstance(module, GuidedNet):
@@ -47,7 +48,7 @@ class TorchNetwork(Network):
     @torch.inference_mode()
     def __call__(self, grid: Grid) -> Estimate:
         with _torch_threads(self._threads):
-            features = torch.from_numpy(grid.features)[None].to(self.device)
+            features = torch.from_numpy(all_features(grid))[None].to(self.device)
             features = features.to(TYPES[self.precision], memory_format=torch.channels_last)
             reference = torch.from_numpy(grid.reference)[None, None].to(self.device)
             maps = self._module(features, reference, torch.from_numpy(grid.camera)[None].to(self.device))[:2]

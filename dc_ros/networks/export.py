@@ -10,7 +10,7 @@ from dc_ros.completion import weights_file
 from dc_ros.completion.features import FEATURES
 from dc_ros.files import replacing
 from dc_ros.networks import weights
-from dc_ros.networks.guided import GuidedNet, cells_per_radian_of
+from dc_ros.networks.guided import GuidedNet, reader_of
 
 
 class _MapsOnly(nn.Module):
@@ -48,7 +48,7 @@ def export_onnx(model: str, path: Path) -> None:
         dc_ros_format=weights_file.FORMAT,
         architecture=json.dumps(architecture),
         recipe=json.dumps(recipe),
-        cells_per_radian=str(cells_per_radian_of(network)),
+        cells_per_radian=str(reader_of(network).cells_per_radian),
         parameters=str(sum(tensor.numel() for tensor in network.parameters())),
     )
     with replacing(path) as temporary:

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dc_ros.completion.blend import CHANNELS, blend
-from dc_ros.completion.features import CANDIDATES, FEATURES
+from dc_ros.completion.blend import CHANNELS, PARALLAX, blend, cost_of, faith_in_parallax
+from dc_ros.completion.features import CANDIDATES, COMPARED, COSTS, FEATURES, MISMATCH, SINGLE
+from dc_ros.completion.inputs import Reader
 from dc_ros.completion.prefill import CELLS_PER_RADIAN
 
 
@@ -45,11 +47,20 @@ def add_upsampled(fine: Tensor, coarse: Tensor) -> Tensor:
 
 
 class GuidedNet(nn.Module):
-    """Works on blocks of 2x2 cells. `widths` and `depths` are each level's channels and encoder convolutions."""
+    """Works on blocks of 2x2 cells. `widths` and `depths` are each level's channels and encoder convolutions.
 
-    def __init__(self, widths: Sequence[int], depths: Sequence[int], cells_per_radian: int = CELLS_PER_RADIAN) -> None:
+    With `history` it trains on, and is given, past returns and the previous image.
+    """
+
+    def __init__(
+        self,
+        widths: Sequence[int],
+        depths: Sequence[int],
+        cells_per_radian: int = CELLS_PER_RADIAN,
+        history: bool = False,
+    ) -> None:
         super().__init__()
-        self.cells_per_radian = cells_per_radian
+        self.cells_per_radian, self.history = cells_per_radian, history
         self.stem = nn.Conv2d(FEATURES, widths[0], 2, 2)
         self.encoder = nn.ModuleList(
             nn.Sequential(
@@ -64,6 +75,16 @@ class GuidedNet(nn.Module):
             nn.Conv2d(FEATURES, 4 * CHANNELS, 2, 2, bias=False),
         )
 
+    def history_masks(self) -> dict[Tensor, Tensor]:
+        """Which weights make no difference to a single frame: they read a history's features, or weigh its parallax."""
+        tensors = self.stem.weight, self.local.weight, *self.context.parameters()
+        masks = {tensor: torch.zeros_like(tensor, dtype=torch.bool) for tensor in tensors}
+        for tensor in tensors[:2]:
+            masks[tensor][:, SINGLE:] = True
+        for tensor in tensors[1:]:
+            masks[tensor][4 * PARALLAX :] = True
+        return masks
+
     def forward(self, features: Tensor, reference: Tensor | None = None, camera: Tensor | None = None) -> Estimate:
         x, skips = self.stem(features).relu_(), []
         for stage in self.encoder:
@@ -76,7 +97,15 @@ class GuidedNet(nn.Module):
 
 def blend_maps(head: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
     """Log ratio and sigma. `head` has half the rows and columns of `features`, and four times CHANNELS."""
-    log_ratio, variance = blend(_channels(functional.pixel_shuffle(head, 2)), _channels(features[:, :CANDIDATES]))
+    outputs, candidates = list(_channels(functional.pixel_shuffle(head, 2))), _channels(features[:, :CANDIDATES])
+    faith, compared, costs = (
+        faith_in_parallax(outputs),
+        [candidates[k] for k in COMPARED],
+        _channels(features[:, COSTS:MISMATCH]),
+    )
+    for k, candidate in enumerate(candidates):
+        outputs[k] = outputs[k] - faith * cost_of(candidate, compared, costs)
+    log_ratio, variance = blend(outputs, candidates)
     return log_ratio, variance.sqrt()
 
 
@@ -85,6 +114,6 @@ def _channels(x: Tensor) -> tuple[Tensor, ...]:
     return x.transpose(0, 1).contiguous().float().unsqueeze(2).unbind()
 
 
-def cells_per_radian_of(model: nn.Module) -> float:
-    """The grid that a model trains and runs on."""
-    return getattr(model, "cells_per_radian", CELLS_PER_RADIAN)
+def reader_of(model: nn.Module) -> Reader:
+    """The input that a model trains and runs on."""
+    return Reader(model.cells_per_radian, model.history) if isinstance(model, GuidedNet) else Reader()

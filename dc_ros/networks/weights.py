@@ -14,8 +14,20 @@ from dc_ros.files import replacing
 from dc_ros.networks.guided import GuidedNet
 
 ARCHITECTURES: dict[str, dict[str, Any]] = {
-    "base": {"family": "guided", "widths": [32, 64, 96, 128], "depths": [1, 1, 1, 2], "cells_per_radian": 400},
-    "tiny": {"family": "guided", "widths": [32, 32, 48, 64], "depths": [0, 1, 1, 1], "cells_per_radian": 260},
+    "base": {
+        "family": "guided",
+        "widths": [32, 64, 96, 128],
+        "depths": [1, 1, 1, 2],
+        "cells_per_radian": 400,
+        "history": True,
+    },
+    "tiny": {
+        "family": "guided",
+        "widths": [32, 32, 48, 64],
+        "depths": [0, 1, 1, 1],
+        "cells_per_radian": 260,
+        "history": True,
+    },
 }
 
 

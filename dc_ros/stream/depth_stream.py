@@ -16,6 +16,7 @@ from dc_ros.msgs.sweep import Sweep, Timing, returns_of
 from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.job import Job
+from dc_ros.stream.pipeline import Result
 from dc_ros.stream.settings import Settings
 from dc_ros.stream.warm_up import INPUTS
 
@@ -41,6 +42,7 @@ class DepthStream:
         self._camera.infos.add(0, Calibration.of((0, 0), np.asarray(K, np.float64)))
         self._intake.tree.add("lidar", "optical", invert(checked_rigid(camera_from_lidar, "camera_from_lidar")))
         self.memory = Tracking.STARTING  # whether the last result used the memory; its `value` says why not
+        self._last: Result | None = None
 
     def add_sweep(
         self,
@@ -74,10 +76,16 @@ class DepthStream:
         self._camera.add_image(Image(self._posed(stamp_s, odom_from_lidar), "optical", rgb.nbytes, rgb.copy), stamp_s)
         for job in self._ready(stamp_s):
             result = self._engine.pipeline(job)
-            self.memory = result.memory
+            self.memory, self._last = result.memory, result
             return result.completion._replace(trusted=result.depth > 0)
         cause, (_, text) = self._camera.health.faults.popitem()
         raise FaultError(cause, text)
+
+    def dense_picture(self) -> np.ndarray:
+        """Of the last image completed: metres for every pixel, and infinity for the sky."""
+        if self._last is None:
+            raise ValueError("there is no picture before an image has been completed")
+        return self._last.dense()
 
     def _posed(self, stamp_s: float, odom_from_lidar: np.ndarray | None) -> int:
         if not 0 <= stamp_s < 4e9:

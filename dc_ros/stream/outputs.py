@@ -89,7 +89,7 @@ def _scan(result: Result) -> Message:
 
 
 def _dense(result: Result) -> Message:
-    return messages.image(_header(result), result.completion.depth, "32FC1")
+    return messages.image(_header(result), result.dense(), "32FC1")
 
 
 def _sigma(result: Result) -> Message:

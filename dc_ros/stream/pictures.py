@@ -39,7 +39,8 @@ def overlay(rgb: np.ndarray, sparse: np.ndarray, depth: np.ndarray) -> np.ndarra
     return dots(sparse, span, cv2.addWeighted(rgb, 0.6, colourise(depth, span, rgb), 0.4, 0))
 
 
-def stack(rgb: np.ndarray, sparse: np.ndarray, depth: np.ndarray) -> np.ndarray:
-    """Image, returns and depth, one above the other."""
+def stack(rgb: np.ndarray, sparse: np.ndarray, depth: np.ndarray, dense: np.ndarray) -> np.ndarray:
+    """The image beside its returns, over the trusted depth beside the dense picture, whose sky is white."""
     span = depth_span(sparse)
-    return np.vstack([rgb, dots(sparse, span, rgb // 4), colourise(depth, span)])
+    whole = colourise(dense, span, np.full_like(rgb, 255))
+    return np.vstack([np.hstack([rgb, dots(sparse, span, rgb // 4)]), np.hstack([colourise(depth, span), whole])])

@@ -9,7 +9,8 @@ import numpy as np
 
 from dc_ros.calibration.watcher import NOTHING, Finding, Sight, State, Watcher
 from dc_ros.completion.completer import Completion, DepthCompleter
-from dc_ros.completion.gate import complete_with_past
+from dc_ros.completion.frame import Previous
+from dc_ros.completion.picture import dense_picture
 from dc_ros.fault import Cause, FaultError, blamed
 from dc_ros.geometry.motion import to_camera
 from dc_ros.geometry.projection import project
@@ -25,6 +26,7 @@ from dc_ros.stopwatch import Stopwatch
 from dc_ros.stream.health import Served
 from dc_ros.stream.job import CameraSource, Job
 from dc_ros.stream.marking import Marking
+from dc_ros.stream.recent_images import RecentImages, Shot
 from dc_ros.stream.settings import Settings
 
 LEAST_RETURNS = 16
@@ -71,10 +73,16 @@ class Result(NamedTuple):
     settings: Settings
     marking: Marking  # its camera's
     finding: Finding = Finding(State.UNWATCHED)  # of the calibration
+    previous: Previous | None = None
 
     @property
     def job(self) -> Job:
         return self.projected.job
+
+    def dense(self) -> np.ndarray:
+        """The dense picture, which is worked out at each call."""
+        projected = self.projected
+        return dense_picture(projected.rgb, projected.sparse, projected.K, self.completion, self.previous)
 
     def served(self, now_s: float) -> Served:
         job = self.job
@@ -109,6 +117,7 @@ class Pipeline:
         self._watchers: dict[str, Watcher] = defaultdict(lambda: Watcher(background))
         self._albums: dict[str, Album] = defaultdict(Album)
         self._markings: dict[str, Marking] = defaultdict(Marking)
+        self._images: dict[str, RecentImages] = defaultdict(RecentImages)
 
     @cached_property
     def completer(self) -> DepthCompleter:
@@ -173,7 +182,8 @@ class Pipeline:
 
         self.completer.max_relative_sigma = settings.depth.max_relative_sigma
         guide = np.zeros_like(projected.rgb) if blind else projected.rgb
-        completion = complete_with_past(self.completer, guide, sparse, K, origin, recalled and recalled.past)
+        past, previous = recalled and recalled.past, None if blind else self._previous(projected)
+        completion = self.completer.complete(guide, sparse, K, origin, past, previous)
         if recalled and recalled.blind:
             recalled.blind.fill(*completion)
         trusted = completion.trusted if seen is None else completion.trusted & seen
@@ -184,7 +194,7 @@ class Pipeline:
             raise FaultError(Cause.NOTHING_TRUSTED, text)
         self.stopwatch.lap("complete")
         marking = self._markings[projected.job.camera.name]
-        return Result(projected, completion, depth, count / depth.size, memory, settings, marking)
+        return Result(projected, completion, depth, count / depth.size, memory, settings, marking, previous=previous)
 
     def _camera(self, source: CameraSource, size: tuple[int, int], turn: np.ndarray) -> Camera:
         known, key = self._cameras.get(source.name), (source, size, turn.tobytes())
@@ -194,6 +204,14 @@ class Pipeline:
             )
             known = self._cameras[source.name] = key, camera
         return known[1]
+
+    def _previous(self, projected: Projected) -> Previous | None:
+        job, lead = projected.job, projected.job.sightings[0].placed
+        if lead.world_from_lidar is None:
+            return None
+        world_from_camera = lead.world_from_lidar @ invert(projected.camera_from_sweeps[0])
+        shot = Shot(job.image.stamp_ns, projected.rgb, projected.K, world_from_camera, lead.started_ns)
+        return self._images[job.camera.name].add(shot, lead.tracked_since_ns)
 
     def _recall(self, projected: Projected) -> tuple[Tracking, Recalled | None]:
         job, album = projected.job, self._albums[projected.job.camera.name]

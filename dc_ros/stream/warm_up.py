@@ -3,6 +3,10 @@
 import numpy as np
 
 from dc_ros.calibration import matching
+from dc_ros.completion.completer import DepthCompleter
+from dc_ros.completion.frame import Past, Previous
+from dc_ros.completion.picture import dense_picture
+from dc_ros.completion.pixels import Completion
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.projection import unproject
 from dc_ros.geometry.remapping import remap
@@ -60,3 +64,14 @@ def warm_up(pipeline: Pipeline) -> None:
     find_ground(np.ones((1, 3), np.float32), 1.0, 0.15, np.ones((1, 3), np.float32))
     for output in OUTPUTS.values():
         output.make(result)
+    _with_history(pipeline.completer, result.projected.rgb, result.projected.K)
+
+
+def _with_history(completer: DepthCompleter, rgb: np.ndarray, K: np.ndarray) -> None:
+    """One low ring, an older one above it, and the dense picture of all that lies higher."""
+    sparse, width = np.zeros(rgb.shape[:2], np.float32), rgb.shape[1]
+    sparse[-4] = 10
+    past = Past(np.arange(width) + sparse.size - 8 * width, np.full(width, 10, np.float32), np.ones(width, np.float32))
+    previous = Previous(rgb, np.eye(4))
+    depth, sigma, trusted = completer.complete(rgb, sparse, K, None, past, previous)
+    dense_picture(rgb, sparse, K, Completion(depth, 0 * sigma, trusted), previous)

@@ -1,0 +1,144 @@
+"""The dense picture: a depth for every pixel, also above and below the LiDAR's field, and infinity for the sky.
+
+It is for people and for perception that wants no holes. Outside the trusted depth it is a guess, not a measurement.
+"""
+
+import cv2
+import numpy as np
+
+from dc_ros.completion import upward
+from dc_ros.completion.checks import checked_frame, checked_previous
+from dc_ros.completion.frame import Previous
+from dc_ros.completion.parallax import Pair
+from dc_ros.completion.pixels import Completion
+from dc_ros.completion.prefill import CELLS_PER_RADIAN, cell_size, shrunk
+from dc_ros.completion.sky import find_sky
+from dc_ros.geometry.projection import pixels_with_depth
+from dc_ros.kernels import F, U, inline, kernel
+
+ANCHOR_SIGMA = 0.1  # relative: what is known this well holds the rest in place
+REACH = (5, 7)  # rows and columns of nodes around a return that count as the LiDAR's field
+LEAST_GROUND = 20  # nodes
+SAME_SURFACE = F(1.15)
+
+
+def dense_picture(
+    rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, completion: Completion, previous: Previous | None = None
+) -> np.ndarray:
+    """Float32 metres. Within the LiDAR's field it is the completion's depth. It is worked out on nodes of 2x2 cells."""
+    if np.shape(sparse) != completion.depth.shape:
+        raise ValueError(
+            f"sparse and its completion must be of one size, not {np.shape(sparse)} and {completion.depth.shape}"
+        )
+    rgb, sparse, K = checked_frame(rgb, sparse, K, None)
+    previous = previous and checked_previous(previous, rgb)
+    cell = cell_size(K, len(rgb), rgb.shape[1], CELLS_PER_RADIAN)
+    side, colours = 2 * cell, shrunk(rgb, 2 * cell)
+    rows, columns = colours.shape[:2]
+    v, u = (
+        np.minimum(np.arange(n) * side + cell, size - 1) for n, size in zip((rows, columns), rgb.shape, strict=False)
+    )
+    depth, sigma, trusted = (image[v][:, u] for image in completion)
+    measured = np.zeros((rows, columns), np.uint8)
+    where = pixels_with_depth(sparse)
+    y, x = np.divmod(where, sparse.shape[1])
+    measured[np.minimum(y // side, rows - 1), np.minimum(x // side, columns - 1)] = 1
+    field = cv2.dilate(measured | trusted, np.ones(REACH, np.uint8)).view(np.bool_)
+    known = field & (sigma < ANCHOR_SIGMA * depth)
+    if not known.any():
+        return completion.depth.copy()
+    above, below = (~np.logical_or.accumulate(field[::step])[::step] for step in (1, -1))
+    below &= ~above
+
+    nodes = np.where(below, _downward(depth, known, below, K[1, 1] / side), depth)
+    sky = find_sky(colours, depth, known) & ~field
+    if above.any():
+        end = min(np.flatnonzero(above.any(axis=1))[-1] + 4, rows)
+        pair = previous and Pair.of(shrunk(rgb, cell), previous, K, sparse, where, cell)
+        grown = upward.grow(colours[:end], depth[:end], known[:end], sky[:end], pair)
+        nodes[:end] = np.where(above[:end], grown, nodes[:end])
+    nodes[sky] = np.inf
+    picture = completion.depth.copy()
+    _paint(picture, completion.trusted, np.ascontiguousarray(rgb), colours, nodes, above | below | sky, side)
+    return picture
+
+
+def _downward(depth: np.ndarray, known: np.ndarray, below: np.ndarray, focal: float) -> np.ndarray:
+    """Under each column's lowest known node, the ground goes on; what stands on it goes down until it meets it."""
+    inverse, (v, u) = 1 / depth, np.indices(depth.shape, F)
+    lowest = np.maximum((~below).sum(axis=0) - 1, 0), np.arange(depth.shape[1])
+    ground = _ground(inverse, known, focal)
+    if ground is None:
+        return np.broadcast_to(depth[lowest], depth.shape)
+    plane = ground[0] * u + ground[1] * v + ground[2]
+    # Ground that lies a little off the plane keeps its offset, so that there is no step where the field ends.
+    offset = inverse[lowest] - plane[lowest]
+    offset = np.where(offset < 0.08 * inverse[lowest], offset, 0)
+    return 1 / np.maximum(plane + offset, inverse[lowest])
+
+
+def _ground(inverse: np.ndarray, known: np.ndarray, focal: float) -> np.ndarray | None:
+    """Inverse depth as a plane over (column, row, 1), through the nodes that come nearer as a floor does."""
+    slope = (inverse[2:] - inverse[:-2]) / 2
+    v, u = np.nonzero(known[2:] & known[:-2] & (slope * focal > inverse[1:-1]) & (slope < 0.1 * inverse[1:-1]))
+    if len(v) < LEAST_GROUND:
+        return None
+    v, u = (each[:: len(v) // 500 + 1] for each in (v + 1, u))
+    places, values = np.column_stack([u, v, np.ones(len(v))]), inverse[v, u]
+    weights = np.ones(len(v))
+    for _ in range(6):
+        plane = np.linalg.lstsq(places * weights[:, None], values * weights, rcond=None)[0]
+        weights = 1 / np.hypot(1, (places @ plane / values - 1) / 0.02)
+    return plane.astype(F) if plane[1] > 0 else None
+
+
+@inline
+def _colour_gap(rgb: np.ndarray, v: int, u: int, colours: np.ndarray, y: int, x: int) -> float:
+    gap = F(0)
+    for channel in range(3):
+        gap += abs(F(rgb[v, u, channel]) - F(colours[y, x, channel]))
+    return gap
+
+
+@kernel
+def _paint(
+    picture: np.ndarray,
+    trusted: np.ndarray,
+    rgb: np.ndarray,
+    colours: np.ndarray,
+    nodes: np.ndarray,
+    guessed: np.ndarray,
+    side: int,
+) -> None:
+    """Between nodes on one surface a pixel is interpolated. At an edge it joins the node most like it in colour."""
+    (height, width), (rows, columns) = picture.shape, nodes.shape
+    for y in range(-1, rows + 1):
+        y0, y1, top = U(min(max(y, 0), rows - 1)), U(min(y + 1, rows - 1)), y * side + side // 2
+        for x in range(-1, columns + 1):
+            x0, x1, left = U(min(max(x, 0), columns - 1)), U(min(x + 1, columns - 1)), x * side + side // 2
+            if not (guessed[y0, x0] | guessed[y0, x1] | guessed[y1, x0] | guessed[y1, x1]):
+                continue
+            a, b, c, d = F(1) / nodes[y0, x0], F(1) / nodes[y0, x1], F(1) / nodes[y1, x0], F(1) / nodes[y1, x1]
+            smooth = max(a, b, c, d) <= SAME_SURFACE * min(a, b, c, d)
+            for v in range(max(top, 0), min(top + side, height)):
+                down = F(v - top) / F(side)
+                for u in range(max(left, 0), min(left + side, width)):
+                    if trusted[v, u]:
+                        continue
+                    across = F(u - left) / F(side)
+                    if smooth:
+                        upper, lower = a + across * (b - a), c + across * (d - c)
+                        picture[v, u] = F(1) / (upper + down * (lower - upper))
+                        continue
+                    least, row, column = F(np.inf), y0, x0
+                    for j, i, apart in (
+                        (y0, x0, down + across),
+                        (y0, x1, down + F(1) - across),
+                        (y1, x0, F(1) - down + across),
+                        (y1, x1, F(2) - down - across),
+                    ):
+                        gap = _colour_gap(rgb, v, u, colours, j, i) + F(20) * apart
+                        if gap < least:
+                            least, row, column = gap, j, i
+                    if guessed[row, column]:
+                        picture[v, u] = nodes[row, column]
