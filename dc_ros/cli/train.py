@@ -14,6 +14,8 @@ from dc_ros.datasets.dataset import open_dataset
 from dc_ros.files import user_path
 from dc_ros.learning import losses, recipe
 from dc_ros.learning.pool import Source
+from dc_ros.learning.variations import Varied
+from dc_ros.networks import weights
 from dc_ros.networks.devices import choose_device
 from dc_ros.networks.families import FAMILIES
 from dc_ros.networks.weights import ARCHITECTURES
@@ -27,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     which.add_argument("--family", choices=FAMILIES, help="a family of the survey, by the recipe that they share")
     parser.add_argument("--output", "-o", type=user_path, help="default: runs/NAME.safetensors")
     parser.add_argument("--recipe", type=user_path, metavar="FILE", help="YAML with the recipe's values to change")
+    parser.add_argument("--start", metavar="WEIGHTS", help="tune these weights, by the recipe for tuning")
     parser.add_argument("--data", help="a data set (see docs/research.md); default: the simulator")
     for name in ("steps", "batch", "samples"):
         parser.add_argument(f"--{name}", type=positive(int))
@@ -54,29 +57,35 @@ def run(options: Namespace) -> None:
 
     output = options.output or Path("runs", f"{options.family or options.model}.safetensors")
     chosen, device = _recipe(options), choose_device(options.device)
-    output = Inputs(options.recipe, chosen.data).claim(output, options.force, earlier.weights).path
+    output = Inputs(options.recipe, chosen.data, chosen.start).claim(output, options.force, earlier.weights).path
     if output == training.run_folder(output):
         raise ValueError(f"{output} is the name of the folder for checkpoints; end the output in .safetensors")
+    architecture = _architecture(options, chosen)
     if options.family and "uncertainty" in chosen.losses:
         raise ValueError("the families predict no sigma, so they cannot take the uncertainty loss")
-    if not options.family and "uncertainty" not in chosen.losses:
-        chosen = chosen.updated(
-            {"losses": chosen.losses | {"uncertainty": recipe.SIGMA_WEIGHT}}
-        )  # trust rests on sigma
+    if not options.family:  # trust rests on sigma
+        chosen = chosen.updated({"losses": {"uncertainty": recipe.SIGMA_WEIGHT} | chosen.losses})
     if options.threads:
         torch.set_num_threads(options.threads)
     spare = (os.cpu_count() or 2) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
     workers = (spare if device.type == "cuda" else 0) if options.workers is None else options.workers
-    architecture = {"family": options.family} if options.family else ARCHITECTURES[options.model]
-    training.train(architecture, chosen, _source(chosen), output, device, workers)
+    training.train(architecture, chosen, _source(chosen, architecture.get("history", False)), output, device, workers)
     print(f"wrote {output}; curves: tensorboard --logdir {training.run_folder(output)}")
 
 
+def _architecture(options: Namespace, chosen: recipe.Recipe) -> dict:
+    """Only the simulator's frames have a history. A model that never met one must not be given one."""
+    if options.family:
+        return {"family": options.family}
+    knows_history = bool(chosen.start) and weights.load(chosen.start).architecture.get("history", False)
+    return ARCHITECTURES[options.model] | {"history": chosen.data == "sim" or knows_history}
+
+
 def _recipe(options: Namespace) -> recipe.Recipe:
-    chosen = recipe.FAMILY if options.family else recipe.SHIPPED[options.model]
+    chosen = recipe.FAMILY if options.family else (recipe.TUNING if options.start else recipe.SHIPPED)[options.model]
     if options.recipe:
         chosen = chosen.updated(_values_in(options.recipe))
-    given = {name: getattr(options, name) for name in ("data", "steps", "batch", "samples", "seed", "images")}
+    given = {name: getattr(options, name) for name in ("start", "data", "steps", "batch", "samples", "seed", "images")}
     if options.loss:
         given["losses"] = dict(options.loss)
     return chosen.updated({name: value for name, value in given.items() if value is not None})
@@ -96,9 +105,9 @@ def _values_in(path: Path) -> dict:
         raise ValueError(f"{path} is not a YAML mapping: {error}") from error
 
 
-def _source(chosen: recipe.Recipe) -> Source:
+def _source(chosen: recipe.Recipe, history: bool) -> Source:
     if chosen.data == "sim":
-        return partial(random_frames, views=chosen.views)
+        return Varied(partial(random_frames, views=chosen.views, remembered=history), chosen.scenes)
     dataset = open_dataset(user_path(chosen.data), "train", chosen.samples)
     if dataset is None:
         raise ValueError(

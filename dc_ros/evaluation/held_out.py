@@ -1,16 +1,17 @@
 """Real sweeps with their images, from which returns can be held out in place of ground truth."""
 
 import csv
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
-from dc_ros.completion.frame import Frame
+from dc_ros.completion.frame import Frame, Past, Previous
 from dc_ros.geometry import motion
-from dc_ros.geometry.projection import project
+from dc_ros.geometry.projection import pixels_with_depth, project
 from dc_ros.geometry.rigid import apply, invert
 from dc_ros.geometry.rings import find_rings
 from dc_ros.geometry.visibility import without_hidden
@@ -22,6 +23,7 @@ from dc_ros.stream.pipeline import Projected
 
 STAND_IN_RINGS = 16
 NEAR_M, NEAR_S = 4.0, 0.45  # how far away a sweep still counts as a neighbour
+PAST_S, PREVIOUS_S = 1.5, 0.35  # and as its past, or its previous image
 
 
 @dataclass
@@ -39,20 +41,15 @@ class Sweep:
     stamp_s: float = 0.0
     seen: np.ndarray | None = None
 
+    def shares_poses(self, other: "Sweep") -> bool:
+        posed = self.odom_from_camera is not None and other.odom_from_camera is not None
+        return posed and other is not self and (other.drive, other.rgb.shape) == (self.drive, self.rgb.shape)
+
     def is_near(self, other: "Sweep") -> bool:
-        if (
-            other is self
-            or other.drive != self.drive
-            or self.odom_from_camera is None
-            or other.odom_from_camera is None
-        ):
+        if not self.shares_poses(other):
             return False
         distance = np.linalg.norm(self.from_other(other)[:3, 3])
-        return (
-            bool(0.05 < distance < NEAR_M)
-            and abs(other.stamp_s - self.stamp_s) < NEAR_S
-            and other.rgb.shape == self.rgb.shape
-        )
+        return bool(0.05 < distance < NEAR_M) and abs(other.stamp_s - self.stamp_s) < NEAR_S
 
     def from_other(self, other: "Sweep") -> np.ndarray:
         assert self.odom_from_camera is not None and other.odom_from_camera is not None
@@ -77,6 +74,20 @@ class Sweep:
         if neighbours:
             truth = np.where((own > 0) | _agrees(truth, own), truth, 0)
         return Frame(self.rgb, sparse, self.K, np.where(sparse > 0, 0, truth), self.lidar_origin, self.name)
+
+    def history(self, others: Sequence["Sweep"], shown: Callable[["Sweep"], np.ndarray]) -> dict[str, Any]:
+        """A Frame's `past` and `previous`, from the returns `shown` of those `others` that came just before."""
+        earlier = [each for each in others if self.shares_poses(each) and 0 < self.stamp_s - each.stamp_s < PAST_S]
+        if not earlier:
+            return {}
+        parts = []
+        for other in earlier:
+            sparse = self._project(apply(self.from_other(other), other.points[shown(other)]))
+            pixels = pixels_with_depth(sparse)
+            parts.append((pixels, sparse.take(pixels), np.full(len(pixels), self.stamp_s - other.stamp_s, np.float32)))
+        last = max(earlier, key=lambda each: each.stamp_s)
+        previous = Previous(last.rgb, last.from_other(self)) if self.stamp_s - last.stamp_s < PREVIOUS_S else None
+        return {"past": Past(*map(np.concatenate, zip(*parts, strict=True))), "previous": previous}
 
     def _project(self, points: np.ndarray) -> np.ndarray:
         sparse = project(points, self.K, self.rgb.shape)

@@ -10,7 +10,7 @@ from dc_ros.evaluation import metrics
 
 
 def depth_of(completer: DepthCompleter, frame: Frame) -> np.ndarray:
-    return completer.complete(frame.rgb, frame.sparse, frame.K, frame.lidar_origin).depth
+    return completer.complete(frame.rgb, frame.sparse, frame.K, frame.lidar_origin, frame.past, frame.previous).depth
 
 
 class Scores:

@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -28,6 +29,7 @@ RECIPE = Recipe(steps=10**7, batch=4, learning_rate=1.5e-4, reuse=3, pool=600, d
 # Held-out returns alone would let the network forget edges, sky and sigma, so simulated crops stay in the mix.
 REHEARSAL = replace(RECIPE, batch=4, reuse=12, pool=1200, seed=1)
 OWN_LIDAR_SHARE = 0.75
+WITH_HISTORY_SHARE, PAST_SWEEPS = 0.6, 9
 
 
 class Split(NamedTuple):
@@ -61,13 +63,21 @@ class SelfSupervised:
     def __call__(self, rng: np.random.Generator) -> list[Frame]:
         index = int(rng.integers(len(self.sweeps)))
         sweep = self.sweeps[index]
-        around = [other for other in self.sweeps[max(index - 4, 0) : index + 5] if sweep.is_near(other)]
+        remembers = rng.random() < WITH_HISTORY_SHARE
+        # Sweeps that are shown as the past cannot be the truth too.
+        first = index if remembers else max(index - 4, 0)
+        around = [other for other in self.sweeps[first : index + 5] if sweep.is_near(other)]
         every = int(rng.choice([n for n in (1, 1, 2, 4, 8) if n <= 2 or sweep.ring_count >= 6 * n]))
-        if every == 1 or (around and rng.random() < 0.5):  # the LiDAR's own density, which is what the node will see
-            shown = rng.random(len(sweep.ring)) > 0.12
-        else:
-            shown = sweep.ring % every == rng.integers(every)
-        frame = sweep.held_out(shown, around)
+        if around and rng.random() < 0.5:
+            every = 1  # the LiDAR's own density, which is what the node will see
+        phase = rng.integers(every)
+
+        def shown(each: Sweep) -> np.ndarray:
+            return rng.random(len(each.ring)) > 0.12 if every == 1 else each.ring % every == phase
+
+        frame = sweep.held_out(shown(sweep), around)
+        if remembers:
+            frame = frame._replace(**sweep.history(self.sweeps[max(index - PAST_SWEEPS, 0) : index], shown))
         frame = frame._replace(truth=_foremost(frame), lidar_origin=frame.lidar_origin if rng.random() < 0.5 else None)
         return [frame] if frame.scorable and np.count_nonzero(frame.sparse) >= 20 else []
 
@@ -85,13 +95,14 @@ class Rehearsal:
     """Simulated frames, most of them scanned with the beams of the user's LiDAR, which then have a dense truth."""
 
     sweeps: list[Sweep]
+    remembered: bool
 
     def __call__(self, rng: np.random.Generator) -> Iterator[Frame]:
         # A beam that met only sky left no point, so the fuller sweeps show more of the pattern.
         drawn = (self.sweeps[index] for index in rng.integers(len(self.sweeps), size=4))
         fullest = max(drawn, key=lambda sweep: len(sweep.points))
         own = RealSweep(fullest.points, fullest.ring, fullest.lidar_origin)
-        return random_frames(rng, like=own if rng.random() < OWN_LIDAR_SHARE else None)
+        return random_frames(rng, like=own if rng.random() < OWN_LIDAR_SHARE else None, remembered=self.remembered)
 
 
 def held_back(start: nn.Module, tuned: nn.Module) -> nn.Module:
@@ -104,15 +115,21 @@ def held_back(start: nn.Module, tuned: nn.Module) -> nn.Module:
 def validate(model: nn.Module, sweeps: list[Sweep], device: str) -> dict[str, float]:
     def frames() -> Iterator[Frame]:
         for index, sweep in enumerate(sweeps):
-            around = [other for other in sweeps[max(index - 2, 0) : index + 3] if sweep.is_near(other)]
-            # With neighbours for truth, the whole sweep can be shown, as it is to the node.
-            for shown in [sweep.ring >= 0] if around else [sweep.ring % 2 == phase for phase in (0, 1)]:
-                yield sweep.held_out(shown, around)
+            later = [other for other in sweeps[index : index + 4] if sweep.is_near(other)]
+            # With later sweeps for truth, the whole sweep can be shown, as it is to the node.
+            for every, phase in [(1, 0)] if later else [(2, 0), (2, 1)]:
+                shown = partial(_rings, every, phase)
+                history = sweep.history(sweeps[max(index - PAST_SWEEPS, 0) : index], shown)
+                yield sweep.held_out(shown(sweep), later)._replace(**history)
 
     scores = Scores.of(DepthCompleter(model, device), frames())
     if not scores.rows:
         raise ValueError("too few returns land in the images to hold any out; run dc-ros check")
     return scores.mean
+
+
+def _rings(every: int, phase: int, sweep: Sweep) -> np.ndarray:
+    return sweep.ring % every == phase
 
 
 def is_better(after: dict[str, float], before: dict[str, float]) -> bool:
@@ -127,8 +144,8 @@ def fine_tune(model: nn.Module, sweeps: list[Sweep], seconds: float, device: tor
             module.eval()  # a few streets must not replace the statistics of thousands
     rehearsal = replace(REHEARSAL, losses=recipe.losses)
     real, simulated = (
-        batches(SelfSupervised(sweeps), recipe, learner.cells_per_radian, 0, device),
-        batches(Rehearsal(sweeps), rehearsal, learner.cells_per_radian, 0, device),
+        batches(SelfSupervised(sweeps), recipe, learner.reader, 0, device),
+        batches(Rehearsal(sweeps, learner.reader.history), rehearsal, learner.reader, 0, device),
     )
     stream = zip(real, simulated, strict=True)
     next(stream)  # fills the pools before the clock starts

@@ -5,14 +5,14 @@ import math
 import torch
 from torch import Tensor, nn
 
-from dc_ros.completion.features import COLOUR_GAPS, RGB
+from dc_ros.completion.features import COLOUR_GAPS, COSTS, RGB, SINGLE
 from dc_ros.learning import losses as registry
 from dc_ros.learning.losses.loss_input import LossInput
 from dc_ros.learning.muon import Muon
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch
 from dc_ros.networks.devices import has_bf16
-from dc_ros.networks.guided import cells_per_radian_of
+from dc_ros.networks.guided import GuidedNet, reader_of
 
 WARM_UP_SHARE = 0.02
 STEPS_BEFORE_CAPTURE = 3
@@ -21,15 +21,17 @@ STEPS_BEFORE_CAPTURE = 3
 class Learner:
     def __init__(self, model: nn.Module, recipe: Recipe, device: torch.device) -> None:
         self.model, self.recipe, self.device = model.to(device, memory_format=torch.channels_last), recipe, device  # type: ignore[call-overload]
-        self.cells_per_radian = cells_per_radian_of(model)
+        self.reader = reader_of(model)
         self.losses = {name: registry.build(name) for name in recipe.losses}
         self._trained = nn.ModuleList([model, *(loss for loss in self.losses.values() if isinstance(loss, nn.Module))])
-        self._trained.to(device).train()
+        self._trained.to(device)
+        self.set_training()
         self.forward: nn.Module = self.model
         if torch.distributed.is_available() and torch.distributed.is_initialized():
             self.forward = nn.parallel.DistributedDataParallel(self.model, find_unused_parameters=True)
         cuda = device.type == "cuda"
         self._bf16 = cuda or has_bf16()
+        self._hasty = model.history_masks() if isinstance(model, GuidedNet) and recipe.haste != 1 else {}
         rate = torch.zeros((), device=device)
         matrices, rest = ([p for p in self._trained.parameters() if (p.ndim > 1) == wanted] for wanted in (True, False))
         self.optimisers = [
@@ -39,6 +41,11 @@ class Learner:
         # So small a network waits on kernel launches, unless its whole step is one CUDA graph.
         self._eager_steps = STEPS_BEFORE_CAPTURE if cuda and self.forward is self.model else math.inf
         self._graph: tuple[torch.cuda.CUDAGraph, Batch, dict[str, Tensor]] | None = None
+
+    def set_training(self) -> None:
+        """A model that is tuned keeps its batch norms' statistics, which came from far more data."""
+        for module in self._trained.modules():
+            module.training = not (self.recipe.start and isinstance(module, nn.BatchNorm2d))
 
     def step(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Train on a batch, at `progress` from 0 to 1 through the schedule. Returns each loss."""
@@ -70,7 +77,7 @@ class Learner:
         features = batch.features.to(torch.bfloat16 if self._bf16 else torch.float32, memory_format=torch.channels_last)
         if not self.recipe.images:
             features = features.clone()
-            features[:, RGB:COLOUR_GAPS], features[:, COLOUR_GAPS:] = -1, 0
+            features[:, RGB:COLOUR_GAPS], features[:, COLOUR_GAPS:SINGLE], features[:, COSTS:] = -1, 0, 0
         with torch.autocast(self.device.type, torch.bfloat16, self._bf16, cache_enabled=False):
             log_ratio, sigma, extras = model(features, batch.reference, batch.camera)
         depth = batch.reference * log_ratio.float().clamp(-5, 5).exp()
@@ -85,6 +92,9 @@ class Learner:
         total = torch.stack([self.recipe.losses[name] * value for name, value in losses.items()]).sum()
         total.backward()
         nn.utils.clip_grad_norm_(self._trained.parameters(), 0.5)
+        before = [tensor.detach().clone() for tensor in self._hasty]
         for optimiser in self.optimisers:
             optimiser.step()
+        for old, (tensor, mask) in zip(before, self._hasty.items(), strict=True):
+            tensor.data.add_((tensor.data - old) * mask, alpha=self.recipe.haste - 1)
         return {name: value.detach() for name, value in losses.items()}

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import distributed
+from torch import distributed, nn
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
@@ -23,6 +23,7 @@ from dc_ros.learning.pool import Source, batches
 from dc_ros.learning.recipe import Recipe
 from dc_ros.learning.samples import Batch
 from dc_ros.networks import weights
+from dc_ros.networks.guided import GuidedNet
 from dc_ros.stream import pictures
 
 CHECKPOINT_S = 60
@@ -36,7 +37,7 @@ def train(
     folder, identity = run_folder(output), json.dumps([architecture, asdict(recipe)])
     with _process_group(device) as (rank, device), ExitStack() as stack:
         torch.manual_seed(recipe.seed)
-        learner = Learner(weights.build(architecture), recipe, device)
+        learner = Learner(first_model(architecture, recipe), recipe, device)
         first = _resume(learner, folder / "checkpoint.pt", identity, rank)
         board = stack.enter_context(_board(folder, first)) if rank == 0 else None
         saved_s, saved = time.monotonic(), first
@@ -46,7 +47,7 @@ def train(
             if error and board:
                 logging.warning(f"stopped early: {saved} of {recipe.steps} steps are kept in {folder}, to resume from")
 
-        stream = batches(source, recipe, learner.cells_per_radian, first, device, workers, rank)
+        stream = batches(source, recipe, learner.reader, first, device, workers, rank)
         with tqdm(stream, "training", recipe.steps, initial=first, disable=rank > 0, unit="step", mininterval=1) as bar:
             for step, batch in enumerate(bar, first):
                 losses = learner.step(batch, step / recipe.steps)
@@ -67,7 +68,29 @@ def train(
                     board.add_image("image, pre-fill, depth, truth", _picture(learner, batch), step, dataformats="HWC")
                     saved_s, saved = time.monotonic(), step + 1
         if board:
+            if recipe.history_only:
+                _restore_single_frame(learner.model.cpu(), first_model(architecture, recipe))
             weights.save(weights.Weights(learner.model, architecture, asdict(recipe)), output)
+
+
+def first_model(architecture: dict[str, Any], recipe: Recipe) -> nn.Module:
+    model = weights.build(architecture)
+    if recipe.history_only and not (recipe.start and architecture.get("history")):
+        raise ValueError("history_only needs base or tiny, weights to start from, and the simulator's histories")
+    if recipe.start:
+        start = weights.load(recipe.start)
+        if {**start.architecture, "history": None} != {**architecture, "history": None}:
+            raise ValueError(f"{recipe.start} holds {start.architecture}, and cannot be the start of {architecture}")
+        model.load_state_dict(start.model.state_dict())
+    return model
+
+
+@torch.no_grad()
+def _restore_single_frame(tuned: nn.Module, start: nn.Module) -> None:
+    assert isinstance(tuned, GuidedNet)
+    masks = tuned.history_masks()
+    for tensor, first in zip(tuned.parameters(), start.parameters(), strict=True):
+        tensor.copy_(tensor.where(masks[tensor], first) if tensor in masks else first)
 
 
 def run_folder(output: Path) -> Path:
@@ -113,7 +136,7 @@ def _picture(learner: Learner, batch: Batch) -> np.ndarray:
     batch = batch.select(slice(4))
     learner.model.eval()
     given = learner.predict(batch, learner.model)
-    learner.model.train()
+    learner.set_training()
     assert given.image is not None
     image, *depths = (
         torch.cat(list(x), 2).cpu().numpy() for x in (given.image, batch.reference, given.depth, given.truth)
