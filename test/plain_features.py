@@ -68,6 +68,9 @@ def at_zero(places, values):
     return np.interp(0, places, values) if places[1] - places[0] > 1e-3 else np.mean(values)
 
 
+FOCAL = 390  # in cells, as the tests have it
+
+
 def cell_features(returns, image, y, x, elevation):
     """One cell's features, reference depth, and whether it is supported. `image` has a pixel a cell."""
     found = [returns.nearest(y, x, *quadrant) for quadrant in QUADRANTS]
@@ -95,6 +98,9 @@ def cell_features(returns, image, y, x, elevation):
     candidates = np.array([*inverse, continued(above, UP), continued(below, DOWN), *envelopes])
     distances = np.abs([dy[0] + dy[1], dy[2] + dy[3], dx[0] + dx[2], dx[1] + dx[3]])
     gaps = np.array([np.abs(colour(returns.y[i], returns.x[i]) - colour(y, x)).sum() for i in (*sources, near, far)])
+    supported |= (
+        between and gaps[:4].max() <= 73 and colour(y, x).mean() > 63.75 and max(distance, *abs(dx)) <= 0.12 * FOCAL
+    )
     features = [
         *np.log(reference / candidates),
         *(2 * distances / (distances + 16)),

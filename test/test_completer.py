@@ -11,10 +11,10 @@ from support import serve
 
 from dc_ros import DepthCompleter
 from dc_ros.completion import runtime, weights_file
-from dc_ros.completion.blend import CHANNELS, blend_blocks
-from dc_ros.completion.features import CANDIDATES, FEATURES
+from dc_ros.completion.blend import CHANNELS, PARALLAX, blend_blocks
+from dc_ros.completion.features import CANDIDATES, COMPARED, COSTS, FEATURES, SINGLE
 from dc_ros.completion.prefill import prefill
-from dc_ros.learning.recipe import SHIPPED, Recipe
+from dc_ros.learning.recipe import TUNING, Recipe
 from dc_ros.networks import weights
 from dc_ros.networks.guided import blend_maps
 
@@ -113,12 +113,20 @@ def test_the_blend_is_a_softmax_on_tensors_floats_and_bytes():
     coded = rng.integers(0, 256, (5, 21, 4 * CHANNELS), np.uint8)
     head = np.ascontiguousarray((step * (coded - zero)).transpose(2, 0, 1), np.float32)
     features = rng.standard_normal((FEATURES, 10, 42), np.float32)
-    cells = torch.pixel_shuffle(torch.from_numpy(head), 2)
-    expected = (cells[:10].softmax(0)[:9].numpy() * features[:CANDIDATES]).sum(0) + 0.02 * cells[10].numpy()
+    cells = torch.pixel_shuffle(torch.from_numpy(head), 2).numpy()
+    # Each candidate pays the cost of the compared depth nearest to it. The reference is at 0, and costs nothing.
+    values, compared, costs = (
+        np.concatenate([part, 0 * part[:1]])
+        for part in (features[:CANDIDATES], features[list(COMPARED)], features[COSTS : COSTS + 4])
+    )
+    cost = np.take_along_axis(costs, np.abs(values[:, None] - compared).argmin(1), 0)
+    logits = torch.from_numpy(cells[:10] - 8 * cost / (1 + np.exp(-cells[PARALLAX])))
+    expected = (logits.softmax(0).numpy() * values).sum(0) + 0.02 * cells[10]
     plain = torch.cat(blend_maps(torch.from_numpy(head)[None], torch.from_numpy(features)[None]))[:, 0].numpy()
     np.testing.assert_allclose(plain[0], expected, atol=1e-4)
-    for fused in blend_blocks(head, features, 2), blend_blocks(coded, features, 2, step, zero):
-        np.testing.assert_allclose(fused, plain, atol=1e-3)
+    inputs = features, features[SINGLE:], 2
+    for fused in blend_blocks(head, *inputs), blend_blocks(coded, *inputs, step, zero):
+        np.testing.assert_allclose(fused, plain, atol=1e-3, rtol=2e-3)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
@@ -133,19 +141,19 @@ def test_shipped_weights_are_small_and_say_how_they_were_made():
     for name, architecture in weights.ARCHITECTURES.items():
         assert (
             weights.load(name).architecture == architecture
-            and Recipe().updated(weights.load(name).recipe) == SHIPPED[name]
+            and Recipe().updated(weights.load(name).recipe | {"start": ""}) == TUNING[name]
         )
 
 
 def test_foreign_damaged_and_future_weights_are_refused(tmp_path):
     path, good = tmp_path / "model", (weights_file.SHIPPED / "tiny.safetensors").read_bytes()
-    header = {"dc_ros_format": "1", "architecture": json.dumps(weights.ARCHITECTURES["base"]), "recipe": "{}"}
+    header = {"dc_ros_format": "2", "architecture": json.dumps(weights.ARCHITECTURES["base"]), "recipe": "{}"}
     tensors = safetensors.torch.load(good)
     torch.save(tensors, path)
     for content, cause in (
         (path.read_bytes(), "not a dc_ros weights file"),
         (good[:-9], "damaged"),
-        (safetensors.torch.save(tensors, header | {"dc_ros_format": "2"}), "format 2"),
+        (safetensors.torch.save(tensors, header | {"dc_ros_format": "3"}), "format 3"),
         (safetensors.torch.save(tensors, header), "architecture"),
     ):
         path.write_bytes(content)
@@ -163,6 +171,7 @@ TINY = weights.ARCHITECTURES["tiny"]
         *[(TINY | {"widths": v}, "widths") for v in ([32, 32, 48, 8000], [32] * 99, [], "32", [32.0] * 4, [0] * 4)],
         *[(TINY | {"depths": v}, "depths") for v in ([0, 1, 1, 10**9], [0, 1, 1], [-1, 1, 1, 1], None)],
         *[(TINY | {"cells_per_radian": v}, "cells_per_radian") for v in (0, -1, "260", None, True, np.nan, 1e99)],
+        (TINY | {"history": 1}, "history"),
         (TINY | {"colour": 1}, "colour"),
         ({"family": "EDN", "widths": [8000]}, "widths"),
         ({"family": ["EDN"]}, "family"),
@@ -171,7 +180,7 @@ TINY = weights.ARCHITECTURES["tiny"]
     ],
 )
 def test_nothing_is_built_from_a_header_that_is_wrong(architecture, cause, tmp_path, monkeypatch):
-    header = {"dc_ros_format": "1", "architecture": json.dumps(architecture), "recipe": "{}"}
+    header = {"dc_ros_format": "2", "architecture": json.dumps(architecture), "recipe": "{}"}
     safetensors.torch.save_file(
         safetensors.torch.load_file(weights_file.SHIPPED / "tiny.safetensors"), tmp_path / "w", header
     )
@@ -193,7 +202,7 @@ def test_wrong_families_recipes_and_tensors_name_their_cause(tmp_path):
         ({}, {"stem.bias": good["stem.bias"].bfloat16()}, "type BF16"),
         ({}, {"spare": torch.ones(1)}, "should be absent"),
     ):
-        header = {"dc_ros_format": "1", "architecture": json.dumps(TINY), "recipe": "{}"} | header
+        header = {"dc_ros_format": "2", "architecture": json.dumps(TINY), "recipe": "{}"} | header
         safetensors.torch.save_file(good | tensors, tmp_path / "w", header)
         with pytest.raises(ValueError, match=cause):
             DepthCompleter(tmp_path / "w")

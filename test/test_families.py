@@ -6,6 +6,7 @@ import torch
 from support import serve
 
 from dc_ros.cli import main
+from dc_ros.completion.inputs import Reader
 from dc_ros.learning.learner import Learner
 from dc_ros.learning.recipe import FAMILY
 from dc_ros.learning.samples import crops, join
@@ -32,7 +33,7 @@ def inputs():
 @pytest.fixture(scope="module")
 def batch():
     rng = np.random.default_rng(1)
-    return join(crops(next(random_frames(rng)), 2, (32, 48), (), rng))
+    return join(crops(next(random_frames(rng)), 2, (32, 48), (), Reader(), rng))
 
 
 @pytest.mark.parametrize("name", families.FAMILIES)

@@ -11,6 +11,8 @@ import pytest
 from golden_weights import write_family
 
 from dc_ros import DepthCompleter
+from dc_ros.completion.frame import Frame, Past, Previous
+from dc_ros.completion.inputs import prepare
 
 GOLDEN = Path(__file__).parent / "golden"
 GUIDED = GOLDEN / "guided.safetensors"
@@ -36,6 +38,23 @@ def test_stored_weights_give_what_they_gave(name):
     assert error(depth, EXPECTED[name][0]) < TIGHT and error(sigma, EXPECTED[name][1]) < 10 * TIGHT
     depth, sigma = depth_and_sigma(path)
     assert error(depth, EXPECTED[name][0]) < LOOSE and error(sigma, EXPECTED[name][1]) < 10 * LOOSE
+
+
+def with_history(stored):
+    """The network's depth for each cell."""
+    past = Past(stored["pixels"].astype(np.int64), stored["depth"], stored["age_s"])
+    previous = Previous(stored["previous"], stored["previous_from_camera"])
+    network = DepthCompleter(GOLDEN / "history.safetensors", precision="fp32").network
+    grid = prepare(
+        Frame(stored["rgb"], stored["sparse"], stored["K"], past=past, previous=previous), network.reader
+    ).grid
+    return grid.reference * np.exp(network(grid).log_ratio)
+
+
+def test_format_2_weights_read_a_history_as_they_did():
+    stored = dict(np.load(GOLDEN / "history.npz"))
+    assert error(with_history(stored), stored["expected"]) < 5 * TIGHT  # OpenCV's versions round differently
+    assert error(with_history(stored | {"age_s": stored["age_s"] / 2}), stored["expected"]) > 5 * TIGHT
 
 
 def test_even_the_loose_limit_notices_a_negative_image():

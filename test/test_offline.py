@@ -204,4 +204,4 @@ def test_eval_on_held_out_rings_says_so_and_compares(street, command, tmp_path):
 def test_demo(street, tmp_path):
     words = [sys.executable, "-m", "dc_ros", "demo", street.save(tmp_path / "bag")]
     said = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    assert "Hz" in said and "RMSE" in said and cv2.imread(str(tmp_path / "demo.png")).shape == (600, 480, 3)
+    assert "Hz" in said and "RMSE" in said and cv2.imread(str(tmp_path / "demo.png")).shape == (400, 960, 3)

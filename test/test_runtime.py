@@ -16,7 +16,7 @@ from test_golden import EXPECTED, FRAME, GOLDEN, GUIDED, SHAPES, TIGHT, depth_an
 from dc_ros import DepthCompleter
 from dc_ros.cli import main
 from dc_ros.completion import graphs, runtime, weights_file
-from dc_ros.completion.features import FEATURES
+from dc_ros.completion.features import FEATURES, SINGLE
 from dc_ros.completion.layers import guided_layers
 from dc_ros.networks import weights
 
@@ -58,7 +58,7 @@ def test_any_guided_architecture_gives_what_torch_gives(frame, widths, depths, t
 
 
 def test_the_sample_has_todays_features():
-    assert len(np.load(runtime.SAMPLE)["codes"]) == FEATURES, "run tools/make_sample.py"
+    assert [len(codes) for codes in np.load(runtime.SAMPLE).values()] == [SINGLE, FEATURES], "run tools/make_sample.py"
 
 
 def test_no_pair_of_products_can_saturate_16_bits():

@@ -17,6 +17,7 @@ from dc_ros.learning import adaptation, losses, samples, training
 from dc_ros.learning.learner import Learner
 from dc_ros.networks import weights
 from dc_ros.recordings.replay import Replay
+from dc_ros.sim.drive import SimulatedDrive
 from dc_ros.sim.frames import RealSweep, random_frames
 from dc_ros.stream.settings import Settings
 
@@ -73,8 +74,8 @@ def test_two_processes_under_torchrun(train, tmp_path, monkeypatch):
 
 
 def test_training_uses_the_models_own_cells(train, tmp_path, monkeypatch):
-    asked, prefill = set(), samples.prefill
-    monkeypatch.setattr(samples, "prefill", lambda *given, **more: asked.add(given[3]) or prefill(*given, **more))
+    asked, prepare = set(), samples.prepare
+    monkeypatch.setattr(samples, "prepare", lambda *given: asked.add(given[1].cells_per_radian) or prepare(*given))
     assert main([*train, str(tmp_path / "w"), "--steps", "1"]) == 0 and asked == {260}
 
 
@@ -121,8 +122,6 @@ def test_adapting_keeps_data_apart_and_writes_only_what_is_better(street, tmp_pa
 
 
 def test_neighbouring_sweeps_add_true_depth(street):
-    from dc_ros.sim.drive import SimulatedDrive
-
     sweeps = list(recorded_sweeps(Replay(street, Settings())))
     own, around = sweeps[5], [sweep for sweep in sweeps if sweeps[5].is_near(sweep)]
     frame, truth = (
@@ -131,3 +130,26 @@ def test_neighbouring_sweeps_add_true_depth(street):
     )
     error = np.abs(frame.truth / truth - 1)[frame.truth > 0]
     assert len(error) > 2 * np.count_nonzero(frame.sparse) and np.mean(error < 0.05) > 0.9
+
+
+def test_tuning_for_a_history_leaves_a_single_frame_as_it_was(train, tmp_path):
+    assert main([*train, str(tmp_path / "w"), "--start", "tiny"]) == 0
+    frame = next(random_frames(np.random.default_rng(4)))
+    before, after = (DepthCompleter(model, precision="fp32") for model in ("tiny", tmp_path / "w"))
+    single = frame.rgb, frame.sparse, frame.K, frame.lidar_origin
+    assert np.array_equal(before.complete(*single).depth, after.complete(*single).depth)
+    whole = *single, frame.past, frame.previous
+    assert not np.array_equal(before.complete(*whole).depth, after.complete(*whole).depth)
+    assert main([*train, str(tmp_path / "other"), "--start", "base"]) == 1
+
+
+def test_adapting_shows_earlier_sweeps_as_the_past_and_holds_them_out_of_the_truth(street):
+    sweeps, rng = list(recorded_sweeps(Replay(street, Settings()))), np.random.default_rng(0)
+    drive = SimulatedDrive(frames=10, size=(480, 200), focal=380)
+    frames = [frame for _ in range(12) for frame in adaptation.SelfSupervised(sweeps)(rng) if frame.past]
+    assert len(frames) >= 3
+    for frame in frames[:3]:
+        truth = drive.render(int(frame.name))[1]
+        assert np.median(np.abs(frame.past.depth / truth.take(frame.past.pixels) - 1)) < 0.02
+        assert frame.previous.previous_from_camera[:3, 3] == pytest.approx((0, 0, 0.6), abs=0.01)
+        assert np.mean(frame.truth.take(frame.past.pixels) == frame.past.depth) < 0.01
