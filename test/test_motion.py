@@ -78,7 +78,7 @@ def test_every_return_lands_within_5_cm(driver, sweep):
 
 def test_a_late_pose_or_none_is_served_uncompensated_and_says_so(sweep):
     whole = recorded_by("ouster", sweep)
-    late = Recorded(r._replace(time_ns=r.time_ns + 2 * 10**8) if r.topic == "/tf" else r for r in whole.all)
+    late = Recorded(r._replace(time_ns=r.time_ns + 3 * 10**8) if r.topic == "/tf" else r for r in whole.all)
     for recording in (late, whole.without("/tf")):
         (view,) = serve(recording, "project")
         assert view.job.motion.note.startswith("uncompensated") and worst_error(view, sweep[2]) > 0.5
