@@ -74,7 +74,7 @@ def test_a_history_lowers_the_error(streets, model):
 
 
 def test_a_standing_robot_that_repeats_its_sweep_gets_the_single_frame(completer):
-    frame = street(1, speed=0)._replace(previous=None)
+    frame = street(1, speed=0)
     remembered, single = complete(completer, frame), complete(completer, alone(frame))
     assert np.mean(np.abs(remembered.depth / single.depth - 1) < 1e-3) > 0.98
     assert np.mean(remembered.trusted == single.trusted) > 0.98

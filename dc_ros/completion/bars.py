@@ -10,7 +10,7 @@ from dc_ros.completion.returns import colour_at
 from dc_ros.kernels import F, inline, kernel
 
 DOUBTED = F(0.05)  # a sigma beyond the default limit of trust
-STRIDE, SHORTEST = 8, 4  # columns of cells between samples; and the samples in a row that make a bar
+STRIDE, SHORTEST = 8, 6  # columns of cells between samples; and the samples in a row that make a bar
 CONTRAST = 90  # summed over the square roots of red, green and blue, in 255ths
 FLATTEST_WALL = F(0.7)  # change of log depth per radian of elevation; on a floor it is over 1
 

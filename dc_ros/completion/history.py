@@ -17,6 +17,7 @@ from dc_ros.kernels import F, U, fast_exp, fast_log, inline, kernel
 
 TOLERANCE = F(0.02)  # in log depth: noise, and the error of a pose
 WARY_SPAN = F(0.25)  # of the present returns around, in log depth
+LEAST_FLOW = 1.0  # cells by which the camera's shift could move a point at the usual depth
 MARGIN = 2  # cells around the map of taken places
 
 # `prefill` with all its arguments but the sparse depth, which has no hidden returns.
@@ -56,6 +57,10 @@ def with_past(newest: Grid, sparse: np.ndarray, past: Past, fill: Fill, wary: bo
 
 
 def with_previous(grid: Grid, sparse: np.ndarray, K: np.ndarray, previous: Previous, threads: int) -> Grid:
+    # A standing camera's images match at any depth, which the network would take for support.
+    flow = np.linalg.norm(previous.previous_from_camera[:3, 3]) * grid.camera[0] / np.median(grid.reference[::8, ::8])
+    if flow < LEAST_FLOW:
+        return grid
     grid = grid if grid.history.size else grid._replace(history=blank(grid))
     pair = parallax.Pair.of(grid.image, previous, K, sparse, grid.where, grid.cell)
     parallax.compare(pair, grid, grid.history[COSTS - SINGLE :], threads)

@@ -16,7 +16,7 @@ from dc_ros.geometry.projection import resized_intrinsics
 from dc_ros.kernels import F, U, fast_exp, fast_log, kernel, share_rows
 
 MOST_POINTS = 1400  # that refine the pose
-WINDOW = (5, 5)  # cells
+WINDOW = (3, 3)  # cells
 LEVELS = 4  # differences are counted in quarters of a grey level, so a byte caps them at 64 levels
 NOISE = F(2 * LEVELS)
 

@@ -45,13 +45,14 @@ def dense_picture(
     measured[np.minimum(y // side, rows - 1), np.minimum(x // side, columns - 1)] = 1
     field = cv2.dilate(measured | trusted, np.ones(REACH, np.uint8)).view(np.bool_)
     known = field & (sigma < ANCHOR_SIGMA * depth)
-    if not known.any():
+    if not (known & trusted).any():
         return completion.depth.copy()
     above, below = (~np.logical_or.accumulate(field[::step])[::step] for step in (1, -1))
     below &= ~above
 
     nodes = np.where(below, _downward(depth, known, below, K[1, 1] / side), depth)
-    sky = find_sky(colours, depth, known) & ~field
+    certain = (measured | trusted).view(np.bool_)
+    sky = find_sky(colours, depth, certain) & ~certain & (above | ~known)
     if above.any():
         end = min(np.flatnonzero(above.any(axis=1))[-1] + 4, rows)
         pair = previous and Pair.of(shrunk(rgb, cell), previous, K, sparse, where, cell)

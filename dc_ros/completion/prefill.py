@@ -78,6 +78,7 @@ class Grid(NamedTuple):
     codes: np.ndarray  # [rows / 2, columns / 2, 4 * SINGLE] bytes, in blocks of 2x2 cells; empty unless coded
     reference: np.ndarray  # [rows, columns] metres: the returns interpolated in inverse depth
     supported: np.ndarray  # [rows, columns] whether a return is within reach, given the ring spacing
+    between: np.ndarray  # [rows, columns] whether there are returns both above and below
     image: np.ndarray  # RGB, a pixel a cell, from the image's first row
     camera: np.ndarray  # focal length and principal point, in cells of the band
     cell: int  # pixels to a cell's side
@@ -134,6 +135,7 @@ def prefill(
         codes=np.empty((band // 2 if coded else 0, columns // 2, 4 * SINGLE), np.uint8),
         reference=np.empty((band, columns), F),
         supported=np.empty((band, columns), np.bool_),
+        between=np.empty((band, columns), np.bool_),
         image=image,
         camera=camera,
         cell=cell,
@@ -296,6 +298,8 @@ def _store(row: Row, y: int, unit: float, grid: Grid) -> None:
     reference, supported = grid.reference[y], grid.supported[y]
     for x in range(len(reference)):
         reference[x] = unit / row.reference[x]
+    for x in range(len(reference)):
+        grid.between[y, x] = row.between[x] != 0
     for x in range(len(supported)):
         reach = F(1.5) * row.spacing[x] + F(3) if row.between[x] else F(0.5) * row.spacing[x] + F(2)
         # A wider gap, as between a rosette's petals, is spanned where the image shows one surface across it.

@@ -5,6 +5,7 @@ import numpy as np
 
 OUTDOORS_M = 15.0  # where nothing measured is as far as this, white overhead is a ceiling
 ROUGHEST = 22  # grey levels between neighbours
+WALL_GROWTH = 2  # a bright wall goes on for so many times its measured height
 LIKE_SKY = 30  # summed over red, green and blue
 
 
@@ -30,14 +31,16 @@ def find_sky(colours: np.ndarray, depth: np.ndarray, known: np.ndarray) -> np.nd
 
 
 def _over(seeds: np.ndarray, within: np.ndarray) -> np.ndarray:
-    """What a column reaches from two seeds above each other, going up and staying `within`."""
-    reached = np.zeros_like(seeds)
-    for y in range(len(seeds) - 2, -1, -1):
-        reached[y] = within[y] & (reached[y + 1] | (seeds[y] & seeds[y + 1]))
+    """What a column reaches from its seeds, going up `within`. A tall wall reaches far, and a wire hardly at all."""
+    reached, left = np.zeros_like(seeds), np.zeros(seeds.shape[1], np.int32)
+    for y in range(len(seeds) - 1, -1, -1):
+        left = (left + np.where(seeds[y], WALL_GROWTH, -1)).clip(min=0) * within[y]
+        reached[y] = left > WALL_GROWTH
     return reached
 
 
 def _near_in_colour(colours: np.ndarray, sky: np.ndarray, window: tuple[int, int] = (15, 15)) -> np.ndarray:
     share = cv2.blur(sky.astype(np.float32), window)
     around = cv2.blur(cv2.copyTo(colours, sky.view(np.uint8)).astype(np.float32), window) / (share[..., None] + 1e-6)
-    return (share > 0.02) & (cv2.transform(np.abs(around - colours), np.ones((1, 3))) < LIKE_SKY)
+    gap = cv2.transform(np.abs(around - colours), np.ones((1, 3)))
+    return ((share > 0.02) & (gap < LIKE_SKY)) | ((share > 0.3) & (gap < 4 * LIKE_SKY))  # the latter for clouds

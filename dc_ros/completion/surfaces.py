@@ -38,6 +38,7 @@ def commit(estimate: Estimate, prepared: Prepared, sparse: np.ndarray) -> None:
     cells = log_ratio, sigma, grid.reference, grid.top, grid.cell, sparse.shape[1]
     alone = newest.features, newest.reference, newest.supported, newest.top
     depths = sparse.take(newest.where)
+    _close(*cells[:4], newest.features, newest.reference, newest.between, newest.top)
     _claim(*cells, *alone, newest.where, depths, reach, False)
     if past is not None:
         _claim(*cells, *alone, past.pixels, past.depth, reach, True)
@@ -47,6 +48,28 @@ def commit(estimate: Estimate, prepared: Prepared, sparse: np.ndarray) -> None:
         _confirm_ground(log_ratio, sigma, nearness, grid.history[NEWEST - SINGLE], grid.camera[0])
     _doubt_behind(sigma, nearness, cv2.dilate(nearness, BESIDE))
     doubt_bars(sigma, nearness, grid.image, grid.top, grid.camera[0], round(newest.spacing))
+
+
+@kernel
+def _close(
+    log_ratio: np.ndarray,
+    sigma: np.ndarray,
+    reference: np.ndarray,
+    top: int,
+    newest_candidates: np.ndarray,
+    newest_reference: np.ndarray,
+    newest_between: np.ndarray,
+    newest_top: int,
+) -> None:
+    """Amid four present returns on the foremost surface, an estimate on it stands, whatever is painted there."""
+    for row in range(max(top - newest_top, 0), min(top + len(sigma) - newest_top, len(newest_reference))):
+        y, at = U(row + newest_top - top), U(row)
+        for x in range(sigma.shape[1]):
+            own, gap = log_ratio[y, x] + fast_log(reference[y, x] / newest_reference[at, x]), F(0)
+            for k in range(QUADRANTS, QUADRANTS + 4):
+                gap = max(gap, abs(newest_candidates[k, at, x] - own))
+            amid = newest_between[at, x] & (gap < SAME_SURFACE) & (own < newest_candidates[WIDE, at, x] + FOREMOST)
+            sigma[y, x] = min(sigma[y, x], COMMITTED) if amid else sigma[y, x]
 
 
 @inline
