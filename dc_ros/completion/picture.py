@@ -17,7 +17,7 @@ from dc_ros.geometry.projection import pixels_with_depth
 from dc_ros.kernels import F, U, inline, kernel
 
 ANCHOR_SIGMA = 0.1  # relative: what is known this well holds the rest in place
-REACH = (5, 7)  # rows and columns of nodes around a return that count as the LiDAR's field
+REACH = (5, 13)  # rows and columns of nodes around a return that count as the LiDAR's field
 LEAST_GROUND = 20  # nodes
 SAME_SURFACE = F(1.15)
 

@@ -6,6 +6,7 @@ import numpy as np
 OUTDOORS_M = 15.0  # where nothing measured is as far as this, white overhead is a ceiling
 ROUGHEST = 22  # grey levels between neighbours
 WALL_GROWTH = 2  # a bright wall goes on for so many times its measured height
+LEAST_SKY = 0.005  # of the image; less is a lamp
 LIKE_SKY = 30  # summed over red, green and blue
 
 
@@ -19,7 +20,11 @@ def find_sky(colours: np.ndarray, depth: np.ndarray, known: np.ndarray) -> np.nd
 
     count, regions = cv2.connectedComponents(smooth.view(np.uint8), connectivity=4)
     sizes, measured = (np.bincount(each, minlength=count) for each in (regions.ravel(), regions[known]))
-    is_open = (np.bincount(regions[:2].ravel(), minlength=count) > 0) & (measured < 0.1 * sizes) & (sizes >= 8)
+    is_open = (
+        (np.bincount(regions[:2].ravel(), minlength=count) > 0)
+        & (measured < 0.1 * sizes)
+        & (sizes > LEAST_SKY * regions.size)
+    )
     is_open[0] = False
     wall = _over(known & smooth, smooth)
     sky = is_open[regions] & ~wall
