@@ -107,7 +107,9 @@ def _claim(
                 at = U(v), U(u)
                 if sigma[at] > WAVERING:
                     value = fast_log(depths[i] / reference[at])
-                    behind, leaning = log_ratio[at] - value, LEANING if u == x else SAME_SURFACE
+                    # An estimate that follows the reference is on a slope, such as the floor above the lowest ring.
+                    sloping = abs(log_ratio[at]) < SAME_SURFACE / F(2)
+                    behind, leaning = log_ratio[at] - value, LEANING if u == x and not sloping else SAME_SURFACE
                     on_it = u == x and (v == y or _is_between(candidates, alone, own_row + v - y, x, depths[i]))
                     if behind > -SAME_SURFACE and (behind < leaning or on_it):
                         log_ratio[at], sigma[at] = value, COMMITTED
