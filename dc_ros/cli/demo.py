@@ -19,7 +19,7 @@ from dc_ros.recordings import pngs
 from dc_ros.recordings.replay import Replay
 from dc_ros.sim.drive import SimulatedDrive
 from dc_ros.stream import pictures
-from dc_ros.stream.pipeline import Result
+from dc_ros.stream.result import Result
 
 SHOWN_FRAMES = 10
 LEAST_FRAMES, LONGEST_S = 30, 20

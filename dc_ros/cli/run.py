@@ -17,7 +17,7 @@ from dc_ros.recordings.posed import MapSink
 from dc_ros.recordings.replay import Replay
 from dc_ros.recordings.sinks import CODECS, BagSink, FileSink, VideoSink
 from dc_ros.stream.outputs import OUTPUTS
-from dc_ros.stream.pipeline import Result
+from dc_ros.stream.result import Result
 
 EARLIER: dict[str, Callable[[Path], list[Path]]] = {
     "bag": earlier.completed_bag,

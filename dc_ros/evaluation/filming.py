@@ -19,7 +19,7 @@ from dc_ros.recordings.replay import Replay
 from dc_ros.scene.motion import Compensation, Motion
 from dc_ros.scene.scene import Placed, Scene
 from dc_ros.stream.job import Job
-from dc_ros.stream.pipeline import Projected
+from dc_ros.stream.projected import Projected
 
 MOST_VIEWS = 160
 SPACING = 0.12  # of the distance between a pair's views: nearer views add little

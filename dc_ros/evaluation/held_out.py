@@ -19,7 +19,7 @@ from dc_ros.recordings import pngs
 from dc_ros.recordings.kitti_raw import read_sweep
 from dc_ros.recordings.replay import Replay
 from dc_ros.rig.kitti_files import KittiCalibration
-from dc_ros.stream.pipeline import Projected
+from dc_ros.stream.projected import Projected
 
 STAND_IN_RINGS = 16
 NEAR_M, NEAR_S = 4.0, 0.45  # how far away a sweep still counts as a neighbour

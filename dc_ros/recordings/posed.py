@@ -12,7 +12,7 @@ from dc_ros.geometry.rigid import to_quaternion
 from dc_ros.mapping.trajectory import NO_POSE, Trajectory
 from dc_ros.mapping.voxels import VoxelMap
 from dc_ros.recordings.ply import write_ply
-from dc_ros.stream.pipeline import Result
+from dc_ros.stream.result import Result
 
 TRAJECTORY, TRANSFORMS = "trajectory.txt", "transforms.json"
 MARK = "written by dc_ros"  # in both kinds of file, so that --force knows them

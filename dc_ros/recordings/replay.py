@@ -14,7 +14,8 @@ from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.job import Job
 from dc_ros.stream.pairing import HOLD_S
-from dc_ros.stream.pipeline import Projected, Result
+from dc_ros.stream.projected import Projected
+from dc_ros.stream.result import Result
 from dc_ros.stream.settings import Settings
 
 TICK_S = 0.01

@@ -14,7 +14,7 @@ from dc_ros.recordings.ply import write_ply
 from dc_ros.recordings.posed import Poses
 from dc_ros.stream import outputs, pictures, thinning
 from dc_ros.stream.inputs import input_name
-from dc_ros.stream.pipeline import Result
+from dc_ros.stream.result import Result
 from dc_ros.stream.settings import NODE_NAME
 
 STAMPS = "timestamps.txt"

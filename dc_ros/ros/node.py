@@ -23,7 +23,7 @@ from dc_ros.stream.inputs import input_name
 from dc_ros.stream.intake import Work
 from dc_ros.stream.job import Job
 from dc_ros.stream.outputs import OUTPUTS, OwnFrames
-from dc_ros.stream.pipeline import Result
+from dc_ros.stream.result import Result
 from dc_ros.stream.settings import NODE_NAME, Settings
 from dc_ros.stream.warm_up import warm_up
 

@@ -16,7 +16,7 @@ from dc_ros.msgs.sweep import Sweep, Timing, returns_of
 from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.job import Job
-from dc_ros.stream.pipeline import Result
+from dc_ros.stream.result import Result
 from dc_ros.stream.settings import Settings
 from dc_ros.stream.warm_up import INPUTS
 

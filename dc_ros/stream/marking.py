@@ -14,7 +14,7 @@ from dc_ros.scene.odometry import LONGEST_GAP_S, Tracking
 from dc_ros.stream import thinning
 
 if TYPE_CHECKING:
-    from dc_ros.stream.pipeline import Result
+    from dc_ros.stream.result import Result
 
 PLAUSIBLE = F(0.1)  # as sigma's share of depth; such depth is a mark only beside a return that is one
 SPARSE_FROM_M = F(4)  # nearer, the returns are dense enough, and a stop zone must not be in doubt

@@ -11,7 +11,7 @@ from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
 from dc_ros.navigation.scan import STEP_RAD
 from dc_ros.stream import pictures, thinning
-from dc_ros.stream.pipeline import Result
+from dc_ros.stream.result import Result
 
 _XYZ = [("x", "<f4"), ("y", "<f4"), ("z", "<f4")]
 LAYOUTS = {

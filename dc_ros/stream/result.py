@@ -1,0 +1,60 @@
+"""A completed frame, from which every output is made."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dc_ros.calibration.watcher import Finding, State
+from dc_ros.completion.completer import Completion
+from dc_ros.completion.frame import Previous
+from dc_ros.completion.picture import dense_picture
+from dc_ros.geometry.rigid import rotation_vector
+from dc_ros.rig.sensors import extrinsics_text
+from dc_ros.scene.odometry import Tracking
+from dc_ros.stream.health import Served
+from dc_ros.stream.job import Job
+from dc_ros.stream.marking import Marking
+from dc_ros.stream.projected import Projected
+from dc_ros.stream.settings import Settings
+
+
+class Result(NamedTuple):
+    projected: Projected
+    completion: Completion
+    depth: np.ndarray  # as published: NaN where untrusted or out of range
+    coverage: float
+    memory: Tracking
+    settings: Settings
+    marking: Marking  # its camera's
+    finding: Finding = Finding(State.UNWATCHED)  # of the calibration
+    previous: Previous | None = None
+
+    @property
+    def job(self) -> Job:
+        return self.projected.job
+
+    def dense(self) -> np.ndarray:
+        """The dense picture, which is worked out at each call."""
+        projected = self.projected
+        return dense_picture(projected.rgb, projected.sparse, projected.K, self.completion, self.previous)
+
+    def served(self, now_s: float) -> Served:
+        job = self.job
+        times = now_s, now_s - job.arrival_s, (job.image.stamp_ns - job.sweep.stamp_ns) / 1e9
+        motion = job.motion.state, job.motion_note, job.sweep.timing
+        return Served(*times, self.coverage, *motion, self.memory, self.finding.state.value, self.slip)
+
+    @property
+    def slip(self) -> str:
+        """What the watcher has found wrong, what is done about it, and the values to store. Empty if nothing."""
+        (state, turn, offset_s), source = self.finding, self.job.camera
+        if state not in (State.SLIPPED, State.FAR_OFF):
+            return ""
+        done = "The image is corrected" if state is State.SLIPPED else "The image no longer guides the depth"
+        mount = self.projected.as_mount(turn @ self.projected.camera_from_lidar)
+        return (
+            f"the calibration is off by {np.degrees(np.linalg.norm(rotation_vector(turn))):.1f} degrees and "
+            f"{1000 * offset_s:.0f} ms. {done if source.settings.watcher == 'correct' else 'Nothing is corrected'}. "
+            f'Run dc-ros calibrate, or set {source.name or "lidar"}.extrinsics: "{extrinsics_text(mount)}" and '
+            f"{source.name or 'camera'}.time_offset: {source.settings.time_offset + offset_s:.3f}"
+        )
