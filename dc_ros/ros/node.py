@@ -28,6 +28,7 @@ from dc_ros.stream.settings import NODE_NAME, Settings
 from dc_ros.stream.warm_up import warm_up
 
 POLL_S, MATCH_S, REPORT_S = 0.005, 0.2, 1.0
+IN_TIME_STEPS = 4
 BUSY = FaultError(Cause.BUSY, "frames come faster than they are served. Use model tiny, or a smaller camera.scale")
 
 
@@ -43,6 +44,7 @@ class CompletionNode(Node):
         self._described: dict[str, str] = {}
         self._own_frames = OwnFrames()
         self._tf_static: Any = None
+        self._steps_in_time = 0
 
         self._outputs = {
             camera: {
@@ -125,9 +127,12 @@ class CompletionNode(Node):
     def _step(self) -> None:
         jobs = self._engine.jobs_of(self._next_work())
         newest = {job.camera.name: job for job in jobs}
+        # A brief stall is made up for. If the worker keeps falling behind, only the newest frames are served.
+        catching_up = len(jobs) <= 2 * len(newest) and self._steps_in_time >= IN_TIME_STEPS
+        self._steps_in_time = 0 if len(jobs) > len(newest) else self._steps_in_time + bool(jobs)
         for job in jobs:
             try:
-                if job is newest[job.camera.name]:
+                if catching_up or job is newest[job.camera.name]:
                     self._publish(self._engine.pipeline(job))
                 else:
                     self._drop(job, BUSY)
