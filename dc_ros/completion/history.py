@@ -62,7 +62,7 @@ def with_previous(grid: Grid, sparse: np.ndarray, K: np.ndarray, previous: Previ
     if flow < LEAST_FLOW:
         return grid
     grid = grid if grid.history.size else grid._replace(history=blank(grid))
-    pair = parallax.Pair.of(grid.image, previous, K, sparse, grid.where, grid.cell)
+    pair = parallax.Pair.of(grid.image, previous, K, sparse, grid.where, grid.cell, threads)
     parallax.compare(pair, grid, grid.history[COSTS - SINGLE :], threads)
     return grid
 

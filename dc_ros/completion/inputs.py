@@ -34,7 +34,8 @@ def prepare(frame: Frame, reader: Reader, least: Sequence[int] = (16, 16), threa
     grid = newest = fill(frame.sparse, lidar_origin=frame.lidar_origin)
     past = frame.past
     if past is not None:
-        grid, past = history.with_past(newest, frame.sparse, past, fill, wary=not reader.history)
+        refill = partial(fill, image=newest.image)
+        grid, past = history.with_past(newest, frame.sparse, past, refill, wary=not reader.history)
     if frame.previous is not None and reader.history:
         grid = history.with_previous(grid, frame.sparse, frame.K, frame.previous, threads)
     return Prepared(grid, newest, past)

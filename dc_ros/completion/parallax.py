@@ -30,10 +30,16 @@ class Pair(NamedTuple):
 
     @staticmethod
     def of(
-        image: np.ndarray, previous: Previous, K: np.ndarray, sparse: np.ndarray, where: np.ndarray, cell: int
+        image: np.ndarray,
+        previous: Previous,
+        K: np.ndarray,
+        sparse: np.ndarray,
+        where: np.ndarray,
+        cell: int,
+        threads: int = 1,
     ) -> "Pair":
         """`image` is shrunk already. The returns at the pixels `where` refine the pose."""
-        now, earlier = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (image, shrunk(previous.rgb, cell)))
+        now, earlier = (cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (image, shrunk(previous.rgb, cell, threads)))
         K, where = resized_intrinsics(K, 1 / cell, 1 / cell), where[:: len(where) // MOST_POINTS + 1]
         v, u = np.divmod(where, sparse.shape[1])
         points = np.column_stack([u // cell, v // cell, sparse.take(where)]).astype(F)

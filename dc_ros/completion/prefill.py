@@ -105,11 +105,12 @@ def prefill(
     threads: int = 1,
     lidar_origin: np.ndarray | None = None,
     coded: bool = False,
+    image: np.ndarray | None = None,
 ) -> Grid:
     """`sparse` is contiguous float32; anything in it but a positive, finite depth is no return.
 
     `least` is the fewest rows and columns to fill, both even. With `lidar_origin`, returns that the camera cannot see
-    are left out. `coded` gives the features as bytes.
+    are left out. `coded` gives the features as bytes. `image` is that of an earlier grid of this frame.
     """
     where = pixels_with_depth(sparse, threads)
     if lidar_origin is not None:
@@ -120,7 +121,7 @@ def prefill(
     cell = cell_size(K, height, width, cells_per_radian)
     rows, columns = max(_round_up(height / cell, 8), least[0]), max(_round_up(width / cell, 8), least[1])
     assert columns <= MOST_COLUMNS and keys_hold(rows, columns), f"{rows}x{columns} cells are too many"
-    image = shrunk(rgb, cell, threads)
+    image = shrunk(rgb, cell, threads) if image is None else image
     unit = sparse.flat[where[0]]
     table, keys = survey(sparse, where, unit, image, cell, rows, columns, threads)
 

@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 
 from dc_ros.geometry.rigid import apply, invert, rigid
-from dc_ros.scene.memory import KEPT, thinning
+from dc_ros.scene.memory import KEPT, thinned
 from dc_ros.scene.ranges import ranges_of
 
 CAMERA_UP = np.array([0.0, -1, 0])
@@ -49,11 +49,11 @@ class Floor:
 
 def _fit(cloud: np.ndarray, camera_from_lidar: np.ndarray, camera_from_base: np.ndarray | None) -> np.ndarray | None:
     """RANSAC for the plane beneath the LiDAR that holds the nearest returns. Walls' returns take no part."""
-    points = apply(invert(camera_from_lidar).astype(np.float32), cloud[thinning(len(cloud), KEPT)])
+    points = apply(invert(camera_from_lidar).astype(np.float32), thinned(cloud, KEPT))
     points = points[~ranges_of(points)[1] & (np.einsum("ij,ij->i", points, points) < WITHIN_M**2)]
     if len(points) < LEAST_RETURNS:
         return None
-    points = points[thinning(len(points), SAMPLED)] @ camera_from_lidar[:3, :3].T
+    points = thinned(points, SAMPLED) @ camera_from_lidar[:3, :3].T
     squares = np.einsum("ij,ij->i", points, points)
     weights = _weight(squares)
     chances = np.sqrt(weights)

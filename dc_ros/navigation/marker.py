@@ -10,7 +10,7 @@ from dc_ros.kernels import F, kernel
 from dc_ros.navigation.columns import Columns, beside
 from dc_ros.navigation.floor import Floor
 from dc_ros.navigation.ground import Ground, find_ground, level_ground, one_a_patch
-from dc_ros.scene.memory import SURVEYED, thinning
+from dc_ros.scene.memory import SURVEYED, thinned
 
 DEPTH_ERROR = F(0.04)  # as a share of depth; completed ground that is off by this much is still no mark
 DROP_ABOVE_M = 0.1  # a drop's marks float this far above the least height, so that consumers' height limits pass them
@@ -56,7 +56,7 @@ class Marker:
         columns, known, moving = self._carried(view, floor_from_camera)
 
         solid = [cloud for cloud, planar in zip(view.clouds, view.planar, strict=True) if not planar] or view.clouds
-        sweeps = [_moved(cloud[thinning(len(cloud), SURVEYED)], floor_from_camera) for cloud in solid]
+        sweeps = [_moved(thinned(cloud, SURVEYED), floor_from_camera) for cloud in solid]
         projection = view.projection.astype(F)
         surveyed = np.concatenate([_in_image(cloud, projection, *view.shape[:2]) for cloud in view.clouds])
         returns, completed = _moved(surveyed, floor_from_camera), _moved(view.completed, floor_from_camera)

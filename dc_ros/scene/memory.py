@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.geometry.rigid import invert
+from dc_ros.kernels import kernel
 from dc_ros.scene.ranges import SEEN_THROUGH, Ranges, ranges_of, verdicts_of, widest
 
 SURVEYED, KEPT = 130_000, 24_000  # of a sweep's points, at most
@@ -24,11 +25,19 @@ class Remembered(NamedTuple):
     field: np.ndarray
 
 
-def thinning(count: int, most: int) -> np.ndarray | slice:
-    """Evenly spread indices. They are jittered, or they could all fall on the same rings."""
-    if count <= most:
-        return slice(None)
-    return ((np.arange(most) + np.arange(most) * 0.618034 % 1) * (count / most)).astype(np.intp)
+def thinned(values: np.ndarray, most: int) -> np.ndarray:
+    """At most that many rows, evenly spread."""
+    return values if len(values) <= most else values.take(_spread(len(values), most), axis=0)
+
+
+@kernel
+def _spread(count: int, most: int) -> np.ndarray:
+    """The indices are jittered, or they could all fall on the same rings."""
+    indices = np.empty(most, np.intp)
+    for i in range(most):
+        jitter = i * 0.618034
+        indices[i] = min((i + jitter - np.floor(jitter)) * (count / most), count - 1)
+    return indices
 
 
 class Memory:
@@ -43,8 +52,7 @@ class Memory:
     def add(self, lidar: str, stamp_ns: int, points: np.ndarray, world_from_lidar: np.ndarray) -> Ranges:
         """`points` are deskewed, in the LiDAR's frame. Pass the result to `forget_seen_through` when there is time."""
         ranges, facing = ranges_of(points)
-        kept = thinning(len(points), KEPT)
-        points, facing = points[kept], facing[kept]
+        points, facing = thinned(points, KEPT), thinned(facing, KEPT)
         new = Remembered(lidar, stamp_ns, world_from_lidar, points, facing, np.full(len(points), NEVER), ranges.field)
         recent = [new, *(sweep for sweep in self.sweeps if abs(stamp_ns - sweep.stamp_ns) <= self._span_ns)]
         fitting = np.searchsorted(np.cumsum([len(sweep.points) for sweep in recent]), MOST_POINTS, "right")

@@ -7,7 +7,7 @@ import numpy as np
 
 from dc_ros.geometry.motion import along, carried, to_camera
 from dc_ros.msgs.sweep import Sweep
-from dc_ros.scene.memory import SURVEYED, Memory, Remembered, thinning
+from dc_ros.scene.memory import SURVEYED, Memory, Remembered, thinned
 from dc_ros.scene.motion import Compensation, Motion
 from dc_ros.scene.odometry import LONGEST_GAP_S, Fix, Odometry, Tracking
 from dc_ros.scene.point_times import PointTimes
@@ -42,10 +42,9 @@ class Placed:
 
     def deskewed(self, most: int) -> np.ndarray:
         """At most that many of its points, at its middle."""
-        kept, seconds = thinning(len(self.sweep.points), most), self.sweep.seconds_after(self.middle_ns)
-        return to_camera(
-            self.sweep.points[kept], np.eye(4), self.motion.twist, seconds[kept] if seconds.ndim else seconds
-        )
+        seconds = self.sweep.seconds_after(self.middle_ns)
+        seconds = thinned(seconds, most) if seconds.ndim else seconds
+        return to_camera(thinned(self.sweep.points, most), np.eye(4), self.motion.twist, seconds)
 
 
 class Scene:
