@@ -10,11 +10,12 @@ from dc_ros.completion.pixels import Completion
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.projection import unproject
 from dc_ros.geometry.remapping import remap
-from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply
+from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, rigid
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
 from dc_ros.navigation.ground import find_ground
 from dc_ros.scene.faces import Faces
+from dc_ros.scene.memory import thinned
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
@@ -59,6 +60,7 @@ def warm_up(pipeline: Pipeline) -> None:
     faces.paint(result.depth)
     faces.fill(*result.completion)
     remap(result.projected.rgb, *np.zeros((2, 1, 1), np.float32))  # nor does its lens distort
+    thinned(result.projected.points, 1)  # nor are its sweeps large
     matching.warm_up()
     # Nor is there any ground.
     find_ground(np.ones((1, 3), np.float32), 1.0, 0.15, np.ones((1, 3), np.float32))
@@ -72,6 +74,6 @@ def _with_history(completer: DepthCompleter, rgb: np.ndarray, K: np.ndarray) -> 
     sparse, width = np.zeros(rgb.shape[:2], np.float32), rgb.shape[1]
     sparse[-4] = 10
     past = Past(np.arange(width) + sparse.size - 8 * width, np.full(width, 10, np.float32), np.ones(width, np.float32))
-    previous = Previous(rgb, np.eye(4))
+    previous = Previous(rgb, rigid(np.eye(3), (1, 0, 0)))
     depth, sigma, trusted = completer.complete(rgb, sparse, K, None, past, previous)
     dense_picture(rgb, sparse, K, Completion(depth, 0 * sigma, trusted), previous)
