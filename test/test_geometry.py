@@ -157,7 +157,7 @@ def test_rings_are_found_in_a_shuffled_cloud_and_not_in_a_rosette():
     order = rng.permutation(len(beams.ring))
     points = (beams.directions() * rng.uniform(2, 30, (len(order), 1)))[order]
     assert np.array_equal(find_rings(points), beams.ring[order])
-    assert find_rings(10 * lidar.rosette(rng, 20_000, 35).directions()) is None
+    assert find_rings(10 * lidar.rosette(rng, 20_000, 35, 1.0).directions()) is None
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (2, 2), (37, 101)])
