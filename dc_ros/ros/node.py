@@ -170,7 +170,7 @@ class CompletionNode(Node):
 
     def _report(self) -> None:
         if not self.ready:
-            text = "warming up; the first start after installing compiles kernels, for up to a minute"
+            text = "warming up; the first start after installing compiles kernels, for a minute or two"
             self.get_logger().info(text, throttle_duration_sec=10)
             return
         graph, now_s = self._diagnostics.graph(), time.monotonic()
