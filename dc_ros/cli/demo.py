@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
-    print("Starting. The first run compiles kernels, for up to a minute.", flush=True)
+    print("Starting. The first run compiles kernels, for a minute or two.", flush=True)
     replay = shared.replay_of(options.source, options)
     Inputs.of(options, replay.settings, options.source).check_picture(options.output)
     pipeline, camera = replay.pipeline, next(iter(replay.settings.each_camera()))
