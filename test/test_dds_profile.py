@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 import dds
@@ -13,16 +14,15 @@ from dc_ros.msgs import messages
 from dc_ros.ros.dds_profile import VARIABLES
 
 DRIVER = """
-import sys, time, rclpy
+import sys, rclpy
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 rclpy.init()
 publisher, image = rclpy.create_node("driver").create_publisher(Image, "large", qos_profile_sensor_data), Image()
 image.data.frombytes(bytes(4_000_000))
 print(flush=True)
-for _ in range(int(sys.stdin.readline() or 0)):
+for _ in sys.stdin:
     publisher.publish(image)
-    time.sleep(0.1)
 rclpy.shutdown()
 """
 
@@ -52,9 +52,17 @@ def test_large_best_effort_messages_all_arrive():
         node.create_subscription(
             dds.ros_type(messages.IMAGE), "large", lambda _: heard.append(1), qos_profile_sensor_data
         )
-        dds.until(lambda: node.count_publishers("large"))
-        process.communicate(b"30\n", timeout=30)
-    assert len(heard) >= 28  # the first may precede the match
+
+        def arrives(seconds):
+            """One at a time, so that a loaded machine loses none."""
+            count, deadline = len(heard), time.monotonic() + seconds
+            os.write(process.stdin.fileno(), b"\n")
+            while len(heard) == count and time.monotonic() < deadline:
+                time.sleep(0.01)
+            return len(heard) > count
+
+        dds.until(lambda: arrives(0.5), 20)  # the first may precede the match
+        assert all(arrives(5) for _ in range(30))
 
 
 def segment_sizes(process):
