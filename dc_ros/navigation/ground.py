@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.kernels import F, inline, kernel
+from dc_ros.scene.ranges import sector_of
 
 SECTORS, BINS = 180, 256  # of about 2 degrees; and from 0.1 m deep at 1 m to 1 m deep at 120 m
 BINS_PER_ROOT_M = F(22)
@@ -54,14 +55,6 @@ def one_a_patch(points: np.ndarray) -> np.ndarray:
     """Of the points in each patch around the robot, the last."""
     chosen = _last_in_patch(points)
     return points[chosen[chosen >= 0]]
-
-
-@inline
-def sector_of(x: float, y: float, sectors: int) -> int:
-    """Sectors are even in a cheap stand-in for azimuth."""
-    quarter = y / (abs(x) + abs(y) + F(1e-6))
-    turn = quarter + F(1) if x >= 0 else F(3) - quarter
-    return min(max(int(turn * F(sectors / 4)), 0), sectors - 1)
 
 
 @inline

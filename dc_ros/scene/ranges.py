@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.geometry.motion import moved
-from dc_ros.kernels import F, U, kernel
+from dc_ros.kernels import F, U, inline, kernel
 
-# Bins of about half a degree. Rows are even in the sine of the elevation, and columns in a cheap stand-in for azimuth.
+# Bins of about half a degree. Rows are even in the sine of the elevation, and columns are sectors.
 ROWS, COLUMNS = 240, 720
 WIDEST_RING_GAP = 10  # rows
 MARGIN_M, MARGIN_SHARE = F(0.08), F(0.015)  # for noise, and for the error of a pose
@@ -34,6 +34,14 @@ def widest(fields: list[np.ndarray]) -> np.ndarray:
     return np.stack([lowest.min(axis=0), highest.max(axis=0)])
 
 
+@inline
+def sector_of(x: float, y: float, sectors: int) -> int:
+    """Sectors are even in a cheap stand-in for azimuth."""
+    quarter = y / (abs(x) + abs(y) + F(1e-6))
+    turn = quarter + F(1) if x >= 0 else F(3) - quarter
+    return min(max(int(np.int32(turn * F(sectors / 4))), 0), sectors - 1)
+
+
 @kernel
 def _bins(points: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The row, column and distance of each point, once moved. It is a loop of its own so that it vectorises."""
@@ -42,10 +50,8 @@ def _bins(points: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray,
     for i in range(count):
         x, y, z = moved(pose, flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
         distances[i] = np.sqrt(x * x + y * y + z * z) + F(1e-6)
-        quarter = y / (abs(x) + abs(y) + F(1e-6))
-        turn = quarter + F(1) if x >= 0 else F(3) - quarter
         rows[i] = min(max((z / distances[i] + F(1)) * F(ROWS / 2), F(0)), F(ROWS - 1))
-        columns[i] = min(max(turn * F(COLUMNS / 4), F(0)), F(COLUMNS - 1))
+        columns[i] = sector_of(x, y, COLUMNS)
     return rows, columns, distances
 
 
