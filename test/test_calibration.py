@@ -6,8 +6,8 @@ import pytest
 import yaml
 from support import STAMP, Recorded, rig, serve, settings_with, shifted
 
+from dc_ros.calibration.finding import State
 from dc_ros.calibration.verdict import Verdict
-from dc_ros.calibration.watcher import State
 from dc_ros.cli import main
 from dc_ros.evaluation.calibrating import calibrate
 from dc_ros.evaluation.checkup import examine

@@ -1,68 +1,21 @@
-"""Watching one camera's calibration while the robot drives.
-
-Every few seconds the rotation and the time offset are fitted to the latest views. The watcher changes its mind only
-when successive fits agree, and match the images clearly better than what it believed.
-"""
+"""Watching one camera's calibration while the robot drives: choosing the views, and keeping to a budget."""
 
 import time
 from collections import deque
 from concurrent.futures import Executor, Future
-from enum import Enum
-from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.calibration.estimator import TURNS_AND_TIME, Effort, Estimate, glance, likeness_of, refine
-from dc_ros.calibration.footage import Footage, Path, Scan, Trail, View
-from dc_ros.calibration.mountings import other_mountings
+from dc_ros.calibration.finding import Finding
+from dc_ros.calibration.footage import Trail
 from dc_ros.calibration.pairs import progress
-from dc_ros.calibration.placement import ROTATION, TIME, Placement
-from dc_ros.calibration.sweeps import scan_of, step_by_sweeps, step_by_tf
-from dc_ros.geometry.rigid import invert, rigid, rotation_vector
+from dc_ros.calibration.slips import Sight, SlipDetector
+from dc_ros.calibration.sweeps import step_by_sweeps, step_by_tf
 from dc_ros.scene.odometry import Tracking
 from dc_ros.scene.scene import Placed
 
-VIEWS, VIEW_S, SPACING = 14, 0.19, 0.15  # so many are kept; the least time and progress between them
-PIXELS, RETURNS, EFFORT = 125_000, 12_000, Effort(14, 1000, 6)
-CALM_S, ALERT_S = 1.4, 0.55  # between looks
-FIT_S, SEARCH_S = 8.0, 300.0  # between full fits while a glance shows nothing; between searches of other mountings
+VIEW_S, SPACING = 0.19, 0.15  # the least time and progress between views
 SHARE, BURST_S = 0.08, 0.4  # of a core, and the CPU time that may be saved up
-
-VAGUE = np.radians(1.2)  # a fit with this standard deviation is ignored. Those of so few returns overstate its error
-LEAST_TURN, PLAIN_TURN, LARGE_TURN = np.radians([0.5, 1, 5])
-LEAST_S, LARGE_S = 0.02, 0.25
-APART_S = 4.0  # between fits that share no views
-BETTER, MUCH_BETTER = 1.04, 1.1  # ratios of likeness
-
-
-class State(Enum):
-    """The values are what users are told."""
-
-    UNWATCHED = "not watched"
-    UNVERIFIED = "not verified yet"
-    RIGHT = "right"
-    SLIPPED = "slipped"
-    FAR_OFF = "far off"
-
-
-class Finding(NamedTuple):
-    state: State = State.UNVERIFIED
-    turn: np.ndarray = np.eye(4)  # the true camera from the stated one
-    time_offset_s: float = 0.0
-
-
-NOTHING = Finding()
-
-
-class Sight(NamedTuple):
-    """A frame as it was served: its image is turned and retimed by `applied`."""
-
-    time_s: float
-    rgb: np.ndarray
-    K: np.ndarray
-    camera_from_lidar: np.ndarray
-    placed: Placed
-    applied: Finding
 
 
 class Watcher:
@@ -70,21 +23,21 @@ class Watcher:
 
     def __init__(self, executor: Executor | None = None) -> None:
         self._executor, self._work = executor, deque[Future]()
-        self._judge, self._trail = _Judge(), Trail(300)
+        self._detector, self._trail = SlipDetector(), Trail(300)
         self._last: Sight | None = None
         self._kept = -np.inf, np.eye(4)  # when and where
         self._credit_s, self._credited_at_s = BURST_S, -np.inf
 
     @property
     def finding(self) -> Finding:
-        return self._judge.finding
+        return self._detector.finding
 
     def offer(self, sight: Sight) -> None:
         last, placed = self._last, sight.placed
         if last and placed is last.placed:
             return
         if last and not _same_rig(last, sight):
-            self._judge, last = _Judge(), None
+            self._detector, last = SlipDetector(), None
         if last is None or placed.middle_ns <= last.placed.middle_ns:
             self._trail, self._kept, last = Trail(300), (-np.inf, np.eye(4)), None
         self._last = sight
@@ -92,19 +45,19 @@ class Watcher:
 
         while self._work and self._work[0].done():
             self._work.popleft().result()
-        moved = progress(self._kept[1], self._trail.pose, self._judge.range_m) > SPACING
+        moved = progress(self._kept[1], self._trail.pose, self._detector.range_m) > SPACING
         if moved and sight.time_s - self._kept[0] > VIEW_S and len(placed.sweep.points) and len(self._work) < 5:
             self._kept = sight.time_s, self._trail.pose
             if self._executor:
-                self._work.append(self._executor.submit(self._within_budget, self._judge, sight, self._trail.copy()))
+                self._work.append(self._executor.submit(self._within_budget, self._detector, sight, self._trail.copy()))
             else:
-                self._judge.take(sight, self._trail)
+                self._detector.take(sight, self._trail)
 
-    def _within_budget(self, judge: "_Judge", sight: Sight, trail: Trail) -> None:
+    def _within_budget(self, detector: SlipDetector, sight: Sight, trail: Trail) -> None:
         self._credit_s = min(self._credit_s + SHARE * abs(sight.time_s - self._credited_at_s), BURST_S)
         self._credited_at_s, started_s = sight.time_s, time.thread_time()
         if self._credit_s > -BURST_S:
-            judge.take(sight, trail, may_look=self._credit_s > 0)
+            detector.take(sight, trail, may_look=self._credit_s > 0)
         self._credit_s -= time.thread_time() - started_s
 
 
@@ -117,131 +70,3 @@ def _same_rig(first: Sight, second: Sight) -> bool:
 def _step(last: Placed, placed: Placed) -> np.ndarray | None:
     step = step_by_sweeps(last, placed)
     return step_by_tf(last, placed) if step is None and placed.tracking is not Tracking.CONTRADICTED else step
-
-
-class _Judge:
-    def __init__(self) -> None:
-        self.finding, self.range_m = NOTHING, 0.0
-        self._views, self._scans, self._applied = deque[View](maxlen=VIEWS), deque[Scan](maxlen=VIEWS), NOTHING
-        self._suspicions: list[tuple[float, Placement]] = []  # successive fits that agree, with their times
-        self._due_s, self._failures = -np.inf, 0
-        self._untried: list[np.ndarray] = []
-        self._fitted_s = self._searched_s = -np.inf
-        self._hint: Placement | None = None  # where the next fit starts, if not at what is believed
-
-    def take(self, sight: Sight, trail: Trail, may_look: bool = True) -> None:
-        if self._views and not (
-            _same_correction(sight.applied, self._applied) and sight.time_s > self._views[-1].time_s
-        ):
-            self._views.clear()
-            self._scans.clear()
-            self._suspicions, self._due_s, self._fitted_s = [], -np.inf, -np.inf
-        self._applied = sight.applied
-        self._views.append(View.of(sight.time_s, sight.rgb, sight.K, PIXELS))
-        self._scans.append(scan_of(sight.placed.sweep, RETURNS))
-        self.range_m = self._scans[-1].range_m
-        if may_look and len(self._views) >= 0.7 * VIEWS and sight.time_s > self._due_s and (path := trail.path()):
-            calm = self._look(sight, path)
-            self._due_s = sight.time_s + (CALM_S if calm else ALERT_S)
-
-    def _look(self, sight: Sight, path: Path) -> bool:
-        """Whether there is nothing to follow up at once."""
-        footage, applied = Footage(list(self._views), list(self._scans), path), sight.applied
-        believed = Placement(
-            invert(applied.turn) @ self.finding.turn @ sight.camera_from_lidar,
-            self.finding.time_offset_s - applied.time_offset_s,
-        )
-        settled = self.finding.state is not State.UNVERIFIED and not (self._suspicions or self._failures)
-        if settled and sight.time_s - self._fitted_s < FIT_S and glance(footage, believed).turned < 0.8 * PLAIN_TURN:
-            return True
-        self._fitted_s = sight.time_s
-        start, self._hint = self._hint or believed, None
-        found = refine(footage, start, TURNS_AND_TIME, EFFORT)
-        if found is None or found.sigma[ROTATION].max() > VAGUE:
-            return self._failed(footage, believed, sight)
-
-        suspected = self._departure(found, believed, footage)
-        if suspected is None:
-            self._suspicions, self._failures, self._untried = [], 0, []
-            if self.finding.state is State.UNVERIFIED and _angle(found.placement, believed) < LEAST_TURN:
-                self.finding = Finding(State.RIGHT)
-            return True
-        if self._suspicions and not _agree(suspected, self._suspicions[-1][1], found):
-            self._failed(footage, believed, sight)
-        self._suspicions.append((sight.time_s, suspected))
-        self._hint = suspected if _angle(suspected, believed) > LARGE_TURN else self._hint
-        plain = _angle(suspected, believed) > PLAIN_TURN or abs(suspected.change_from(believed)[TIME]) > LEAST_S
-        if len(self._suspicions) < 2 or not (plain or sight.time_s - self._suspicions[0][0] > APART_S):
-            return not plain
-        changes = [each.change_from(suspected) for _, each in self._suspicions]
-        suspected = suspected.moved(np.average(changes, axis=0, weights=(1, 2) if len(changes) == 2 else None))
-        margin = 0.99 if self.finding.state is State.SLIPPED and not plain else BETTER
-        matters = (
-            _angle(suspected, believed) > LEAST_TURN / 4 or abs(suspected.change_from(believed)[TIME]) > LEAST_S / 2
-        )
-        if matters and likeness_of(footage, suspected, EFFORT) > margin * likeness_of(footage, believed, EFFORT):
-            self._conclude(suspected, sight)
-        self._suspicions, self._hint, self._failures = [], None, 0
-        return True
-
-    def _departure(self, found: Estimate, believed: Placement, footage: Footage) -> Placement | None:
-        """What is believed, with the fit's rotation and time offset where those surely differ. None if neither does."""
-        corrected = self.finding.state is State.SLIPPED  # then every fit counts, to keep the correction close
-        turned = corrected or (
-            _angle(found.placement, believed) > LEAST_TURN and _deviations(found.placement, believed, found) > 2.5
-        )
-        # On a straight road the time offset wanders, as it hardly matters there. So it must improve the match itself.
-        offset_s, on_time = (
-            found.placement.time_offset_s,
-            found.placement._replace(time_offset_s=believed.time_offset_s),
-        )
-        retimed = abs(offset_s - believed.time_offset_s) > max(LEAST_S, 2 * found.sigma[TIME])
-        retimed = retimed and found.likeness > MUCH_BETTER * likeness_of(footage, on_time, EFFORT)
-        if not (turned or retimed):
-            return None
-        return Placement(
-            (found.placement if turned else believed).camera_from_lidar, offset_s if retimed else believed.time_offset_s
-        )
-
-    def _conclude(self, placement: Placement, sight: Sight) -> None:
-        turn = sight.applied.turn @ placement.camera_from_lidar @ invert(sight.camera_from_lidar)
-        angle, offset_s = np.linalg.norm(rotation_vector(turn)), sight.applied.time_offset_s + placement.time_offset_s
-        turned, retimed = angle > 0.7 * LEAST_TURN, abs(offset_s) > 0.7 * LEAST_S
-        if angle > LARGE_TURN or abs(offset_s) > LARGE_S:
-            self.finding = Finding(State.FAR_OFF, turn, offset_s)
-        elif turned or retimed:  # an image can only be turned about the camera's centre
-            self.finding = Finding(State.SLIPPED, rigid(turn[:3, :3] if turned else np.eye(3)), offset_s * retimed)
-        else:
-            self.finding = Finding(State.RIGHT)
-        self._failures, self._untried = 0, []
-
-    def _failed(self, footage: Footage, believed: Placement, sight: Sight) -> bool:
-        """After several failures in a row, a few of the usual mistakes are tried at each look."""
-        self._suspicions, self._failures = [], self._failures + 1
-        if self._failures >= 4 and abs(sight.time_s - self._searched_s) > SEARCH_S:
-            self._searched_s, self._untried = sight.time_s, other_mountings(sight.camera_from_lidar)
-        poses = [sight.camera_from_lidar] * (self.finding.state is State.FAR_OFF) + self._untried[:3]
-        del self._untried[:3]
-        if poses:
-            score, best = max((glance(footage, Placement(pose)).score, i) for i, pose in enumerate(poses))
-            if score > max(1.3 * glance(footage, believed).score, 0.3):
-                self._hint = Placement(poses[best])
-        return self._failures > 2 and not (self._untried or self._hint)
-
-
-def _same_correction(first: Finding, second: Finding) -> bool:
-    return np.array_equal(first.turn, second.turn) and first.time_offset_s == second.time_offset_s
-
-
-def _angle(first: Placement, second: Placement) -> float:
-    return float(np.linalg.norm(first.change_from(second)[ROTATION]))
-
-
-def _deviations(first: Placement, second: Placement, found: Estimate) -> float:
-    """The rotation between them, in the fit's standard deviations."""
-    turn = first.change_from(second)[ROTATION]
-    return float(np.sqrt(turn @ np.linalg.solve(found.covariance[ROTATION, ROTATION], turn)))
-
-
-def _agree(first: Placement, second: Placement, found: Estimate) -> bool:
-    return _deviations(first, second, found) < 1.5 and abs(first.time_offset_s - second.time_offset_s) < LEAST_S

@@ -6,7 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from dc_ros.calibration.watcher import NOTHING, Sight, State, Watcher
+from dc_ros.calibration.finding import NOTHING, State
+from dc_ros.calibration.slips import Sight
+from dc_ros.calibration.watcher import Watcher
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.fault import Cause, FaultError, blamed
 from dc_ros.geometry.motion import to_camera

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.calibration.watcher import Finding, State
+from dc_ros.calibration.finding import Finding, State
 from dc_ros.completion.completer import Completion
 from dc_ros.completion.frame import Previous
 from dc_ros.completion.picture import dense_picture
