@@ -16,6 +16,12 @@ KINDS = {
     "points": (messages.CLOUD, messages.SCAN),
     "camera_info": (messages.INFO,),
 }
+READ = {
+    "image": "Images are read from Image and CompressedImage; republish video as one of those",
+    "points": "Points are read from PointCloud2, LaserScan and Livox's CustomMsg; "
+    "convert packets with the LiDAR's driver, and compressed clouds with point_cloud_transport",
+    "camera_info": "Intrinsics are read from CameraInfo",
+}
 Given = Mapping[str, str | None]
 
 
@@ -60,8 +66,8 @@ def _of_named(recording: Recording, sensors: tuple[str, ...], role: str, namespa
     if missing := [f"/{name.partition('/')[0]}/" for name, topic in topics.items() if not topic]:
         text = f"the recording has no {role} topic under {' or '.join(missing)}"
         if len(missing) == len(sensors):
-            raise ValueError(f"{text}. Its topics: {', '.join(recording.topics) or 'none'}")
-        logging.warning(text)
+            raise ValueError(f"{text}. {_contents(recording, role)}")
+        logging.warning(f"{text}. {_contents(recording, role)}")
     return topics
 
 
@@ -106,6 +112,12 @@ def _of_role(recording: Recording, role: str) -> list[str]:
     return sorted(name for name, topic in recording.topics.items() if topic.kind in KINDS[role])
 
 
+def _contents(recording: Recording, role: str) -> str:
+    """With every type, since there is no telling all that drivers call their packets."""
+    topics = ", ".join(f"{name} ({topic.kind})" for name, topic in recording.topics.items()) or "none"
+    return f"Its topics: {topics}. {READ[role]}"
+
+
 def _closest(names: list[str], topic: str) -> list[str]:
     """Those that share the most namespaces with the topic, if any does."""
     shared = {name: len(commonpath([name, topic])) for name in names}
@@ -118,17 +130,18 @@ def _choose(recording: Recording, role: str, given: Given, preferred: list[str])
     names = [name for name in names if recording.topics[name].messages] or names
     if wanted := given.get(role):
         names = ["/" + wanted.lstrip("/")]
+        if names[0] in recording.topics and names[0] not in found:
+            raise ValueError(f"{option} {wanted} is a {recording.topics[names[0]].kind}. {_contents(recording, role)}")
         if names[0] not in found:
-            raise ValueError(
-                f"{option} {wanted} is not in the recording with that type; it has: {', '.join(found) or 'none'}"
-            )
+            raise ValueError(f"{option} {wanted} is not in the recording. {_contents(recording, role)}")
     if not names:
         fix = "; give camera.calibration in a parameter file" if role == "camera_info" else ""
-        raise ValueError(f"the recording has no {role} topic{fix}. Its topics: {', '.join(recording.topics) or 'none'}")
+        raise ValueError(f"the recording has no {role} topic{fix}. {_contents(recording, role)}")
     if len(names) > 1:
         raise ValueError(f"several topics could be {role}; choose with {option}: {', '.join(names)}")
     if not recording.topics[names[0]].messages:
         raise ValueError(
-            f"topic {names[0]} is empty: it has no messages. Check its driver and its QoS, and record again"
+            f"topic {names[0]} is empty: it has no messages. Check its driver and its QoS, and record again. "
+            + _contents(recording, role)
         )
     return names[0]
