@@ -1,9 +1,8 @@
 """Reading ROS 1 and ROS 2 bags, and writing ROS 2 bags, with no ROS."""
 
-import os
+import heapq
 import re
 import sqlite3
-import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -11,9 +10,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-import yaml
 from rosbags import interfaces
-from rosbags.highlevel import AnyReader
 from rosbags.rosbag2 import CompressionMode, StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
@@ -21,14 +18,13 @@ from dc_ros.files import Room, plain_link
 from dc_ros.msgs import livox, messages
 from dc_ros.msgs.messages import Message
 from dc_ros.msgs.records import Record, Topic
-
-SQLITE_LONGEST_PATH = 500  # bytes
+from dc_ros.recordings.bag_staging import StagedBag, check_length, unpacked
 
 
 class Bag:
     def __init__(self, path: Path) -> None:
-        self._path = path
-        with _reader(self._path) as reader:
+        self._staged = StagedBag(path)
+        with self._staged.reader() as reader:
             counts: Counter[str] = Counter()
             for connection in reader.connections:
                 counts[_absolute(connection.topic)] += connection.msgcount
@@ -37,9 +33,12 @@ class Bag:
             }
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        with _reader(self._path) as reader:
-            connections = [connection for connection in reader.connections if _absolute(connection.topic) in topics]
-            for connection, time_ns, data in reader.messages(connections) if connections else ():
+        with self._staged.reader() as reader:
+            # AnyReader would merge the parts too, but in no fixed order where their times are equal.
+            wanted = [(part, [c for c in part.connections if _absolute(c.topic) in topics]) for part in reader.readers]
+            parts = [part.messages(connections) for part, connections in wanted if connections]
+            for connection, time_ns, stored in heapq.merge(*parts, key=lambda message: message[1]):
+                data = unpacked(stored) if reader.is2 else stored
                 if connection.msgtype in livox.KINDS:
                     message = livox.as_cloud(data, ros1=not reader.is2)
                 else:
@@ -52,61 +51,9 @@ def topics_written_here(file: Path) -> set[str] | None:
     with file.open("rb") as opened:
         if b"rosbags" not in opened.read(2**16):
             return None
-    with _reader(file) as reader:
+    with StagedBag(file).reader() as reader:
         ours = all(getattr(c.ext, "offered_qos_profiles", None) == [_qos(c.topic)] for c in reader.connections)
         return {c.topic for c in reader.connections if c.msgtype != messages.TF} if ours else None
-
-
-@contextmanager
-def _reader(path: Path) -> Iterator[AnyReader]:
-    with tempfile.TemporaryDirectory() as folder:
-        paths = _linked(path, Path(folder))
-        try:
-            with AnyReader(paths, default_typestore=get_typestore(Stores.ROS2_HUMBLE)) as reader:
-                yield reader
-        except Exception as error:  # damage surfaces as whatever SQLite, a decompressor or struct raises
-            raise ValueError(
-                f"{path} is truncated, damaged or no bag ({error}). "
-                "One that was cut short may be mended with `ros2 bag reindex`, `mcap recover` or `rosbag reindex`"
-            ) from error
-
-
-def _linked(path: Path, folder: Path) -> list[Path]:
-    """The bag under plain names in `folder`, because rosbags puts paths into URIs unescaped."""
-
-    def link(index: int, file: Path) -> Path:
-        if not file.exists():
-            raise ValueError(f"{file} is missing, though metadata.yaml lists it")
-        _check_length(file)
-        (folder / f"{index}{file.suffix}").symlink_to(file.absolute())
-        return folder / f"{index}{file.suffix}"
-
-    if not path.is_dir():
-        return [link(0, path)]
-    try:
-        metadata = yaml.safe_load((path / "metadata.yaml").read_bytes())
-        facts = metadata["rosbag2_bagfile_information"]
-        files = [path / Path(name).name for name in facts["relative_file_paths"]]
-    except (FileNotFoundError, yaml.YAMLError, KeyError, TypeError):  # the recorder was killed, or its disk was full
-        return [link(index, file) for index, file in enumerate(_parts(path))]
-    facts["relative_file_paths"] = [link(index, file).name for index, file in enumerate(files)]
-    (folder / "metadata.yaml").write_text(yaml.safe_dump(metadata))
-    return [folder]
-
-
-def _parts(folder: Path) -> list[Path]:
-    """The files of one recording, which a recorder splits into NAME_0, NAME_1 and so on."""
-    files = sorted(file for file in folder.iterdir() if file.suffix in (".db3", ".mcap") and file.name[:2] != "._")
-    if not files:
-        raise ValueError(f"{folder} is a damaged bag: it has no sound metadata.yaml, and no .db3 or .mcap file")
-    if len({(re.sub(r"_\d+$", "", file.stem), file.suffix) for file in files}) > 1:
-        raise ValueError(f"{folder} holds several recordings; give one of {', '.join(map(str, files))}")
-    return [file for file in files if file.stat().st_size] or files  # the last may have only just been opened
-
-
-def _check_length(file: Path) -> None:
-    if file.suffix == ".db3" and len(os.fsencode(file.resolve())) > SQLITE_LONGEST_PATH:
-        raise ValueError(f"SQLite opens no path of over {SQLITE_LONGEST_PATH} bytes, such as {file}; MCAP has no limit")
 
 
 def _kind(stored: str) -> str:
@@ -127,7 +74,7 @@ class BagWriter:
         # The file takes its folder's name only where every reader can open that.
         stem = path.name if re.fullmatch(r"[\w .+-]{1,60}", path.name) else "bag"
         self._file = path / f"{stem}.{'mcap' if mcap else 'db3'}"
-        _check_length(self._file)
+        check_length(self._file)
         if self._file.exists():
             raise ValueError(f"{self._file} exists")
         path.mkdir(parents=True, exist_ok=True)
