@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,12 +12,12 @@ import yaml
 
 from dc_ros.files import read_text
 from dc_ros.geometry.calibration import Calibration, flat
-from dc_ros.geometry.lens import COEFFICIENTS, Lens, model_named
-from dc_ros.geometry.rigid import checked_rigid, from_quaternion, invert, rigid
-from dc_ros.rig import kitti_files
+from dc_ros.geometry.lens import model_named
+from dc_ros.geometry.rigid import checked_rigid, from_quaternion, invert
+from dc_ros.rig import fast_livo_files, kitti_files
+from dc_ros.rig.calibration_values import Stored, Tree, as_K, as_numbers, as_size, as_whole, pinhole
 from dc_ros.rig.camera import is_pinhole
 
-Tree = dict[str, Any]  # text throughout, because YAML 1.1 does not read 1e-5 as a number
 LARGEST = 5_000_000  # bytes
 KNOWN = (
     "ROS's camera_info YAML and ost.txt, Kalibr's camchain, OpenCV's YAML, XML and JSON, Autoware's calibration YAML, "
@@ -25,12 +25,6 @@ KNOWN = (
 )
 _ROI = ("x_offset", "y_offset", "width", "height")
 _OST = {"width": 1, "height": 1, "camera matrix": 9, "distortion": None, "rectification": 9, "projection": 12}
-
-
-class Stored(NamedTuple):
-    calibration: Calibration
-    camera_from_lidar: np.ndarray | None = None
-    kitti: bool = False
 
 
 def read_calibration(path: Path, topic: str = "", kitti_index: int = 2) -> Stored:
@@ -57,7 +51,9 @@ def _recognised(text: str, topic: str) -> tuple[str, Callable[[], Stored]]:
     if re.search(r"^\s*(\[image\]|camera matrix)\s*$", plain, re.MULTILINE):
         return "a whole ost.txt", lambda: _ost(plain)
     if re.fullmatch(r"[-+.\deE\s]+", plain) and len(plain.split()) == 9:
-        return "KITTI's intrinsics", lambda: Stored(_pinhole((0, 0), _numbers("K", plain), "plumb_bob", ()), None, True)
+        return "KITTI's intrinsics", lambda: Stored(
+            pinhole((0, 0), as_numbers("K", plain), "plumb_bob", ()), None, True
+        )
     tree = _parsed(text)
     readers: list[tuple[bool, str, Callable[[Tree], Stored]]] = [
         (bool({"CameraMat", "CameraExtrinsicMat"} & set(tree)), "Autoware's calibration", _autoware),
@@ -65,7 +61,11 @@ def _recognised(text: str, topic: str) -> tuple[str, Callable[[], Stored]]:
         (bool({"camera_matrix", "image_width"} & set(tree)), "a camera_info YAML file", _camera_info),
         ("cam0" in tree, "Kalibr's camchain", lambda tree: _kalibr(tree, topic)),
         (_has(tree, "camera", "intrinsics"), "direct_visual_lidar_calibration's calib.json", _direct_visual),
-        (any({"cam_fx", "Rcl"} & set(part) for part in _parts(tree)), "FAST-LIVO2's calibration", _fast_livo),
+        (
+            any({"cam_fx", "Rcl"} & set(part) for part in fast_livo_files.parts(tree)),
+            "FAST-LIVO2's calibration",
+            fast_livo_files.read,
+        ),
     ]
     for fits, kind, read in readers:
         if fits:
@@ -90,7 +90,7 @@ def _parsed(text: str) -> Tree:
 
 def _camera_info(tree: Tree) -> Stored:
     D, K, R, P = (
-        flat(_numbers(key, tree[key]["data"], count, finite=False))
+        flat(as_numbers(key, tree[key]["data"], count, finite=False))
         for key, count in (
             ("distortion_coefficients", None),
             ("camera_matrix", 9),
@@ -98,10 +98,10 @@ def _camera_info(tree: Tree) -> Stored:
             ("projection_matrix", 12),
         )
     )
-    width, height = (_whole(key, tree[key]) for key in ("image_width", "image_height"))
-    across, down = (max(_whole(key, tree.get(key, "1")), 1) for key in ("binning_x", "binning_y"))
+    width, height = (as_whole(key, tree[key]) for key in ("image_width", "image_height"))
+    across, down = (max(as_whole(key, tree.get(key, "1")), 1) for key in ("binning_x", "binning_y"))
     roi = tree.get("roi") or dict.fromkeys(_ROI, "0")
-    left, top, columns, rows = (_whole(f"roi's {key}", roi[key]) for key in _ROI)
+    left, top, columns, rows = (as_whole(f"roi's {key}", roi[key]) for key in _ROI)
     return Stored(
         Calibration(width, height, _named_lens(tree, len(D)), D, K, R, P, (across, down), (left, top, columns, rows))
     )
@@ -123,16 +123,16 @@ def _ost(text: str) -> Stored:
     if words.count("camera matrix") > 1:
         raise ValueError("it holds two cameras; keep only the one that is used")
     found = dict(zip(words[1::2], words[2::2], strict=True))
-    _, _, K, D, R, P = (_numbers(key, found[key], count) for key, count in _OST.items())
+    _, _, K, D, R, P = (as_numbers(key, found[key], count) for key, count in _OST.items())
     if len(D) not in (5, 8):
         raise ValueError(f"its {len(D)} distortion coefficients do not tell the lens. Use the ost.yaml beside it")
     if not (
         is_pinhole(P.reshape(3, 4)[:, :3]) and np.allclose(R.reshape(3, 3) @ R.reshape(3, 3).T, np.eye(3), atol=1e-3)
     ):
         raise ValueError("its rectification is no rotation, or its projection is no pinhole's")
-    size = _whole("width", found["width"]), _whole("height", found["height"])
+    size = as_whole("width", found["width"]), as_whole("height", found["height"])
     model = "plumb_bob" if len(D) == 5 else "rational_polynomial"
-    return Stored(_pinhole(size, K, model, D)._replace(R=flat(R), P=flat(P)))
+    return Stored(pinhole(size, K, model, D)._replace(R=flat(R), P=flat(P)))
 
 
 def _kalibr(tree: Tree, topic: str) -> Stored:
@@ -150,106 +150,48 @@ def _kalibr(tree: Tree, topic: str) -> Stored:
     if camera["camera_model"] != "pinhole":
         raise ValueError(f"camera_model {camera['camera_model']} is not supported. Calibrate as pinhole-equi")
     none = camera["distortion_model"] == "none"
-    D = _numbers("distortion_coeffs", camera["distortion_coeffs"], 0 if none else None)
+    D = as_numbers("distortion_coeffs", camera["distortion_coeffs"], 0 if none else None)
     lens = "plumb_bob" if none else camera["distortion_model"]
-    return Stored(_pinhole(_size("resolution", camera["resolution"]), _K(camera["intrinsics"]), lens, D))
+    return Stored(pinhole(as_size("resolution", camera["resolution"]), as_K(camera["intrinsics"]), lens, D))
 
 
 def _opencv(tree: Tree) -> Stored:
     """As its two calibration samples write it."""
-    D, fisheye = _numbers("distortion_coefficients", tree["distortion_coefficients"]["data"]), tree.get("fisheye_model")
+    D, fisheye = (
+        as_numbers("distortion_coefficients", tree["distortion_coefficients"]["data"]),
+        tree.get("fisheye_model"),
+    )
     if fisheye not in (None, "0", "1"):
         raise ValueError(f"fisheye_model is '{fisheye}', not 0 or 1")
     lens = "equidistant" if fisheye == "1" else _named_lens(tree, len(D))
     if not lens and len(D) == 4 and fisheye is None:
         raise ValueError("4 distortion coefficients may be a fisheye's or not. Add fisheye_model: 1, or 0")
-    size = _whole("image_width", tree["image_width"]), _whole("image_height", tree["image_height"])
-    return Stored(_pinhole(size, _numbers("camera_matrix", tree["camera_matrix"]["data"], 9), lens or "plumb_bob", D))
+    size = as_whole("image_width", tree["image_width"]), as_whole("image_height", tree["image_height"])
+    return Stored(pinhole(size, as_numbers("camera_matrix", tree["camera_matrix"]["data"], 9), lens or "plumb_bob", D))
 
 
 def _autoware(tree: Tree) -> Stored:
     """CameraExtrinsicMat is the camera's pose in the LiDAR's frame. The identity stands for none."""
-    K, D = _numbers("CameraMat", tree["CameraMat"]["data"], 9), _numbers("DistCoeff", tree["DistCoeff"]["data"])
-    camera = _pinhole(_size("ImageSize", tree["ImageSize"]), K, tree.get("DistModel", "plumb_bob"), D)
+    K, D = as_numbers("CameraMat", tree["CameraMat"]["data"], 9), as_numbers("DistCoeff", tree["DistCoeff"]["data"])
+    camera = pinhole(as_size("ImageSize", tree["ImageSize"]), K, tree.get("DistModel", "plumb_bob"), D)
     if "CameraExtrinsicMat" not in tree:
         return Stored(camera)
-    pose = _numbers("CameraExtrinsicMat", tree["CameraExtrinsicMat"]["data"], 16).reshape(4, 4)
+    pose = as_numbers("CameraExtrinsicMat", tree["CameraExtrinsicMat"]["data"], 16).reshape(4, 4)
     return Stored(camera, None if np.allclose(pose, np.eye(4)) else invert(checked_rigid(pose, "CameraExtrinsicMat")))
 
 
 def _direct_visual(tree: Tree) -> Stored:
     """T_lidar_camera is the camera's pose in the LiDAR's frame. The file has no image size."""
     camera, results = tree["camera"], tree.get("results", {})
-    D = _numbers("distortion_coeffs", camera["distortion_coeffs"])
+    D = as_numbers("distortion_coeffs", camera["distortion_coeffs"])
     if camera["camera_model"] not in ("plumb_bob", "rational_polynomial", "fisheye", "equidistant"):
         raise ValueError(f"camera_model {camera['camera_model']} is not supported")
-    calibration = _pinhole((0, 0), _K(camera["intrinsics"]), camera["camera_model"], D)
+    calibration = pinhole((0, 0), as_K(camera["intrinsics"]), camera["camera_model"], D)
     if not results:
         return Stored(calibration)
-    pose = _numbers("T_lidar_camera", results["T_lidar_camera"], 7)
+    pose = as_numbers("T_lidar_camera", results["T_lidar_camera"], 7)
     return Stored(calibration, invert(from_quaternion(pose[:3], pose[3:])))
-
-
-def _fast_livo(tree: Tree) -> Stored:
-    """Rcl and Pcl take the LiDAR's points into the camera's frame. `scale` only shrinks that tool's own images."""
-    found = {key: value for part in _parts(tree) for key, value in part.items()}
-    if "cam_fx" not in found:
-        raise ValueError("it has the extrinsics alone. Append the camera's file (camera_*.yaml) to it")
-    lenses = {
-        "Pinhole": ("plumb_bob", "cam_d0 cam_d1 cam_d2 cam_d3"),
-        "EquidistantCamera": ("equidistant", "k1 k2 k3 k4"),
-    }
-    if found["cam_model"] not in lenses:
-        raise ValueError(f"cam_model {found['cam_model']} is not {' or '.join(lenses)}")
-    lens, names = lenses[found["cam_model"]]
-    size = _whole("cam_width", found["cam_width"]), _whole("cam_height", found["cam_height"])
-    K, D = _K([found[f"cam_{key}"] for key in ("fx", "fy", "cx", "cy")]), [found[name] for name in names.split()]
-    camera = _pinhole(size, K, lens, _numbers(names, D, 4))
-    if not {"Rcl", "Pcl"} & set(found):
-        return Stored(camera)
-    rotation, translation = _numbers("Rcl", found["Rcl"], 9), _numbers("Pcl", found["Pcl"], 3)
-    return Stored(camera, checked_rigid(rigid(rotation.reshape(3, 3), translation), "Rcl with Pcl"))
-
-
-def _pinhole(size: tuple[int, int], K: np.ndarray, lens: str, D: np.ndarray | tuple) -> Calibration:
-    K, lens = K.reshape(3, 3), model_named(lens)
-    if not is_pinhole(K):
-        raise ValueError(f"{K.ravel().tolist()} is no camera matrix")
-    if lens not in COEFFICIENTS:
-        raise ValueError(f"distortion model '{lens}' is not one of {', '.join(COEFFICIENTS)}")
-    return Calibration.of(size, K, lens, Lens.described(K, lens, flat(D)).D)
-
-
-def _K(intrinsics: Any) -> np.ndarray:
-    fx, fy, cx, cy = _numbers("intrinsics", intrinsics, 4)
-    return np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
-
-
-def _numbers(name: str, values: Any, count: int | None = None, finite: bool = True) -> np.ndarray:
-    numbers = np.array([float(value) for value in (values.split() if isinstance(values, str) else values)])
-    if count not in (None, len(numbers)) or (finite and not np.isfinite(numbers).all()):
-        raise ValueError(f"{name} must be {f'{count} ' if count is not None else ''}numbers, not {numbers.tolist()}")
-    return numbers
-
-
-def _size(name: str, values: Any) -> tuple[int, int]:
-    width, height = _numbers(name, values, 2)
-    return _whole(name, width), _whole(name, height)
-
-
-def _whole(name: str, text: str) -> int:
-    if float(text) < 0 or not float(text).is_integer():
-        raise ValueError(f"{name} is {text}; it must be a whole number, 0 or more")
-    return int(float(text))
 
 
 def _has(tree: Tree, key: str, inner: str) -> bool:
     return isinstance(tree.get(key), dict) and inner in tree[key]
-
-
-def _parts(tree: Tree, depth: int = 4) -> Iterator[Tree]:
-    """The tree and its branches, as a parameter file nests them."""
-    yield tree
-    for value in tree.values() if depth else ():
-        if isinstance(value, dict):
-            yield from _parts(value, depth - 1)
