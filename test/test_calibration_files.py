@@ -6,7 +6,10 @@ import cv2
 import numpy as np
 import pytest
 
+from dc_ros.fault import FaultError
 from dc_ros.rig.calibration_files import read_calibration
+from dc_ros.rig.camera import read_camera
+from dc_ros.rig.sensors import CameraSettings
 
 K = np.array([[612.5, 0, 318.25], [0, 611.75, 243.5], [0, 0, 1]])
 D = [-0.25, 0.125, 0.001, -0.002]
@@ -28,6 +31,8 @@ def listed(values):
 def by_opencv(suffix, **values):
     storage = cv2.FileStorage(suffix, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
     for name, value in values.items():
+        if name == "fisheye_model":
+            storage.writeComment("flags: +fix_skew")  # as the tutorial does
         storage.write(name, value)
     return storage.releaseAndGetString()
 
@@ -45,12 +50,21 @@ def kalibr(name="cam0", topic="/left/image_raw", fx=612.5, lens="radtan"):
     )
 
 
+def as_parameters(text):
+    return "/**:\n  ros__parameters:\n" + "".join(f"    {line}\n" for line in text.splitlines())
+
+
 SAMPLE = {"image_width": 640, "image_height": 480, "camera_matrix": K, "distortion_coefficients": np.array([[*D, 0]]).T}
 LIVO_CAMERA = "cam_model: Pinhole\ncam_width: 640\ncam_height: 480\nscale: 0.5\n" + "".join(
     f"cam_{name}: {value}\n"
     for name, value in zip(["fx", "fy", "cx", "cy", "d0", "d1", "d2", "d3"], INTRINSICS + D, strict=True)
 )
 LIVO_POSE = f"extrin_calib:\n  Rcl: {listed(CAMERA_FROM_LIDAR[:3, :3])}\n  Pcl: {listed(CAMERA_FROM_LIDAR[:3, 3])}\n"
+LIVO_BLOCK = "camera:\n" + "".join(f"  {line.removeprefix('cam_')}\n" for line in LIVO_CAMERA.splitlines())
+LIVO_SIZED = "%YAML:1.0\n" + LIVO_CAMERA.partition("\n")[2].replace("cam_w", "image_w").replace("cam_h", "image_h")
+OLDER = dict(
+    zip(["image_Width", "image_Height", "Camera_Matrix", "Distortion_Coefficients"], SAMPLE.values(), strict=True)
+)
 TURN = cv2.Rodrigues(np.array([0.01, -0.02, 0.005]))[0]
 FIRST = CAMERA_FROM_LIDAR[:3] - np.c_[np.zeros((3, 3)), (0.06, 0, 0)]  # KITTI's camera 0, 6 cm to the right
 STEREO = "".join(f"P{i}: {row(np.c_[K, K @ (0.06 * (i == 2), 0, 0)])}\n" for i in range(4))
@@ -95,10 +109,15 @@ FILES = {
     ),
     "camera_pinhole.yaml": (LIVO_CAMERA, True, False),
     "avia.yaml": (LIVO_POSE + LIVO_CAMERA, True, True),
-    "avia_ros2.yaml": (
-        "/**:\n  ros__parameters:\n" + "".join(f"    {line}\n" for line in (LIVO_POSE + LIVO_CAMERA).splitlines()),
+    "avia_ros2.yaml": (as_parameters(LIVO_POSE + LIVO_CAMERA), True, True),
+    "camera_block.yaml": (as_parameters(LIVO_BLOCK), True, False),
+    "camera_dotted.yaml": (as_parameters(LIVO_CAMERA.replace("cam_", "camera.")), True, False),
+    "camera_sized.yaml": (LIVO_SIZED + "cam_d4: 0.0\n", True, False),
+    **{f"older{suffix}": (by_opencv(suffix, **OLDER), True, False) for suffix in (".yml", ".xml")},
+    "interactive.yml": (
+        by_opencv(".yml", cameraMatrix=K, dist_coeffs=np.array([[*D, 0]])) + "cameraResolution: [ 640, 480 ]\n",
         True,
-        True,
+        False,
     ),
     "calib.json": (
         json.dumps(
@@ -179,6 +198,10 @@ def test_kalibrs_cameras_are_chosen_by_topic(tmp_path):
         (kalibr().replace("pinhole", "omni"), "omni is not supported"),
         (kalibr(lens="fov"), "'fov' is not one of"),
         (LIVO_POSE, "extrinsics alone"),
+        (LIVO_BLOCK.replace("Pinhole", "ATAN"), "ATAN is not"),
+        (LIVO_CAMERA.replace("612.5", "612,5"), "cam_fx.*612,5"),
+        (LIVO_CAMERA + "# the end" + LIVO_POSE, "newline may be missing"),
+        (by_opencv(".yml", **SAMPLE) + "fisheye_model: maybe\n", "fisheye_model is 'maybe'"),
         (FILES["ost.txt"][0] * 2, "two cameras"),
         (by_opencv(".yml", **SAMPLE | {"distortion_coefficients": np.array([D])}), "fisheye_model"),
     ],
@@ -196,6 +219,44 @@ def test_fisheyes_are_told_from_pinholes(tmp_path):
     for text in (opencv, livo, FILES["calib.json"][0].replace("plumb_bob", "fisheye")):
         camera = read(tmp_path, text).calibration
         assert (camera.model, list(camera.D)) == ("equidistant", D)
+
+
+@pytest.mark.parametrize("suffix", [".yml", ".xml", ".json"])
+@pytest.mark.parametrize("word", ["0", "1", "false", "true"])
+def test_opencv_5_names_a_fisheye_with_a_word(suffix, word, tmp_path):
+    text = by_opencv(suffix, **SAMPLE | {"distortion_coefficients": np.array([D]), "fisheye_model": 777})
+    camera = read(tmp_path, text.replace("777", word)).calibration
+    assert (camera.model, list(camera.D)) == ("equidistant" if word in ("1", "true") else "plumb_bob", D)
+
+
+def test_a_fifth_coefficient_is_read(tmp_path):
+    assert list(read(tmp_path, LIVO_SIZED + "cam_d4: -0.03\n").calibration.D) == [*D, -0.03]
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\n---\n", "\n# cam_d3: 1e-04", "\n\ufeff"])
+@pytest.mark.parametrize(
+    "files",
+    [
+        (LIVO_CAMERA, LIVO_POSE),
+        (LIVO_CAMERA, f"# rig\n{LIVO_POSE}saving:\n  on: true"),
+        (LIVO_SIZED, LIVO_POSE),
+        (as_parameters(LIVO_CAMERA), as_parameters(LIVO_POSE)),
+        (as_parameters(LIVO_BLOCK), as_parameters(LIVO_POSE)),
+    ],
+)
+def test_fast_livos_files_may_be_joined_in_either_order(files, end, tmp_path):
+    for first, second in (files, files[::-1]):
+        stored = read(tmp_path, first.rstrip() + end + second)
+        assert is_the_camera(stored, True) and stored.camera_from_lidar is not None
+
+
+def test_fast_livos_images_come_whole_or_shrunk_by_its_scale(tmp_path):
+    calibration = read(tmp_path, LIVO_CAMERA).calibration
+    whole, half = (read_camera(calibration, size, "/image", CameraSettings()) for size in ((640, 480), (320, 240)))
+    assert np.allclose(whole.rectify.K, K)
+    assert np.allclose(half.rectify.K, [[306.25, 0, 158.875], [0, 305.875, 121.5], [0, 0, 1]])
+    with pytest.raises(FaultError, match="160x120"):
+        read_camera(calibration, (160, 120), "/image", CameraSettings())
 
 
 def test_autowares_identity_is_no_mounting(tmp_path):

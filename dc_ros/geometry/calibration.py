@@ -17,6 +17,7 @@ class Calibration(NamedTuple):
     P: tuple[float, ...]
     binning: tuple[int, int] = (1, 1)
     roi: tuple[int, int, int, int] = (0, 0, 0, 0)  # left, top, width, height
+    shrunk: float = 1.0  # a calibration file may say that the images can also come resized by this
 
     @staticmethod
     def of(

@@ -1,20 +1,18 @@
 """What calibrators write, told apart by content. Each reader gives the extrinsics as camera_from_lidar."""
 
-import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
-import yaml
 
 from dc_ros.files import read_text
 from dc_ros.geometry.calibration import Calibration, flat
 from dc_ros.geometry.lens import model_named
 from dc_ros.geometry.rigid import checked_rigid, from_quaternion, invert
-from dc_ros.rig import fast_livo_files, kitti_files
+from dc_ros.rig import calibration_syntax, fast_livo_files, kitti_files
 from dc_ros.rig.calibration_values import Stored, Tree, as_K, as_numbers, as_size, as_whole, pinhole
 from dc_ros.rig.camera import is_pinhole
 
@@ -24,11 +22,30 @@ KNOWN = (
     "FAST-LIVO2's YAML, direct_visual_lidar_calibration's calib.json, and KITTI's text files"
 )
 _ROI = ("x_offset", "y_offset", "width", "height")
+_INTERACTIVE = {"cameraMatrix": "camera_matrix", "dist_coeffs": "distortion_coefficients"}
 _OST = {"width": 1, "height": 1, "camera matrix": 9, "distortion": None, "rectification": 9, "projection": 12}
 
 
-def read_calibration(path: Path, topic: str = "", kitti_index: int = 2) -> Stored:
-    """`topic` is the image's, which chooses among the cameras of Kalibr's file."""
+def read_calibration(paths: Path | Sequence[Path], topic: str = "", kitti_index: int = 2) -> Stored:
+    """What the files hold between them. `topic` is the image's, which chooses among the cameras of Kalibr's file."""
+    files = {path: _read(path, topic, kitti_index) for path in ([paths] if isinstance(paths, Path) else paths)}
+
+    def agreed(field: str, name: str) -> Any:
+        given = {path: value for path, stored in files.items() if (value := getattr(stored, field)) is not None}
+        if len({flat(value) if isinstance(value, np.ndarray) else value for value in given.values()}) > 1:
+            raise ValueError(f"{' and '.join(map(str, given))} differ in the {name}; give only one of them")
+        return next(iter(given.values()), None)
+
+    if (camera := agreed("calibration", "intrinsics")) is None:
+        raise ValueError(
+            f"{' with '.join(map(str, files))} has the extrinsics alone. "
+            "Give the camera's file too, as in camera.calibration: [camera_pinhole.yaml, avia.yaml]"
+        )
+    kitti = any(stored.kitti for stored in files.values())
+    return Stored(camera, agreed("camera_from_lidar", "extrinsics"), kitti, agreed("time_offset_s", "time offset"))
+
+
+def _read(path: Path, topic: str, kitti_index: int) -> Stored:
     if path.is_file() and path.stat().st_size > LARGEST:
         raise ValueError(f"{path} is too large for a calibration file. These are read: {KNOWN}")
     if path.is_dir() or kitti_files.SIGNS.search(text := read_text(path)):
@@ -36,13 +53,25 @@ def read_calibration(path: Path, topic: str = "", kitti_index: int = 2) -> Store
         return Stored(
             kitti.camera(kitti_index), kitti.camera_from_lidar(kitti_index) if kitti.has_lidar else None, True
         )
+    try:
+        return _from_text(path, text, topic)
+    except ValueError:
+        with suppress(ValueError):
+            return _from_text(path, calibration_syntax.with_lost_newlines(text), topic)
+        raise
+
+
+def _from_text(path: Path, text: str, topic: str) -> Stored:
     kind = "a calibration file"
     try:
         kind, read = _recognised(text, topic)
         return read()
     except KeyError as error:
         raise ValueError(f"{path} is not {kind}: it has no {error}") from error
-    except (yaml.YAMLError, ElementTree.ParseError, TypeError, ValueError, AttributeError, RecursionError) as error:
+    except calibration_syntax.ERRORS as error:
+        joined = "If it was joined from two files, a newline may be missing between them; give them as a list instead"
+        raise ValueError(f"{path} is not {kind}: {error}\n{joined}. These are read: {KNOWN}") from error
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise ValueError(f"{path} is not {kind}: {error}") from error
 
 
@@ -54,38 +83,24 @@ def _recognised(text: str, topic: str) -> tuple[str, Callable[[], Stored]]:
         return "KITTI's intrinsics", lambda: Stored(
             pinhole((0, 0), as_numbers("K", plain), "plumb_bob", ()), None, True
         )
-    tree = _parsed(text)
+    tree = calibration_syntax.parsed(text)
     readers: list[tuple[bool, str, Callable[[Tree], Stored]]] = [
         (bool({"CameraMat", "CameraExtrinsicMat"} & set(tree)), "Autoware's calibration", _autoware),
-        ("projection_matrix" not in tree and _has(tree, "camera_matrix", "dt"), "OpenCV's calibration", _opencv),
-        (bool({"camera_matrix", "image_width"} & set(tree)), "a camera_info YAML file", _camera_info),
+        (
+            "projection_matrix" not in tree and _has(_as_sample(tree), "camera_matrix", "dt"),
+            "OpenCV's calibration",
+            _opencv,
+        ),
+        ("camera_matrix" in tree, "a camera_info YAML file", _camera_info),
         ("cam0" in tree, "Kalibr's camchain", lambda tree: _kalibr(tree, topic)),
         (_has(tree, "camera", "intrinsics"), "direct_visual_lidar_calibration's calib.json", _direct_visual),
-        (
-            any({"cam_fx", "Rcl"} & set(part) for part in fast_livo_files.parts(tree)),
-            "FAST-LIVO2's calibration",
-            fast_livo_files.read,
-        ),
+        (fast_livo_files.fits(tree), "FAST-LIVO2's calibration", fast_livo_files.read),
+        ("image_width" in tree, "a camera_info YAML file", _camera_info),
     ]
     for fits, kind, read in readers:
         if fits:
             return kind, lambda: read(tree)  # noqa: B023
     raise ValueError(f"its format is unknown. These are read: {KNOWN}")
-
-
-def _parsed(text: str) -> Tree:
-    def branch(node: ElementTree.Element) -> Any:
-        return {child.tag: branch(child) for child in node} if len(node) else node.text or ""
-
-    if "<opencv_storage>" in text:
-        return branch(ElementTree.fromstring(text.strip())) or {}
-    try:
-        if text.lstrip().startswith("{") and '"' in text:
-            return json.loads(text, parse_float=str, parse_int=str)
-        tree = yaml.load(re.sub(r"(?m)^%YAML.*", "", text), yaml.BaseLoader)  # OpenCV's first line is not YAML
-    except (yaml.YAMLError, json.JSONDecodeError) as error:
-        raise ValueError(f"{error}\nThese are read: {KNOWN}") from error
-    return tree if isinstance(tree, dict) else {}
 
 
 def _camera_info(tree: Tree) -> Stored:
@@ -155,18 +170,23 @@ def _kalibr(tree: Tree, topic: str) -> Stored:
     return Stored(pinhole(as_size("resolution", camera["resolution"]), as_K(camera["intrinsics"]), lens, D))
 
 
+def _as_sample(tree: Tree) -> Tree:
+    """Under the names of OpenCV's present samples. The older have capitals, and its interactive tool has its own."""
+    return {_INTERACTIVE.get(key, key.lower()): value for key, value in tree.items()} | tree
+
+
 def _opencv(tree: Tree) -> Stored:
-    """As its two calibration samples write it."""
+    tree = _as_sample(tree)
     D, fisheye = (
         as_numbers("distortion_coefficients", tree["distortion_coefficients"]["data"]),
         tree.get("fisheye_model"),
     )
-    if fisheye not in (None, "0", "1"):
-        raise ValueError(f"fisheye_model is '{fisheye}', not 0 or 1")
-    lens = "equidistant" if fisheye == "1" else _named_lens(tree, len(D))
+    if fisheye is not None and str(fisheye).lower() not in ("0", "1", "false", "true"):
+        raise ValueError(f"fisheye_model is '{fisheye}', not 0, 1, false or true")
+    lens = "equidistant" if str(fisheye).lower() in ("1", "true") else _named_lens(tree, len(D))
     if not lens and len(D) == 4 and fisheye is None:
         raise ValueError("4 distortion coefficients may be a fisheye's or not. Add fisheye_model: 1, or 0")
-    size = as_whole("image_width", tree["image_width"]), as_whole("image_height", tree["image_height"])
+    size = as_size("the image's size", tree.get("cameraResolution") or [tree["image_width"], tree["image_height"]])
     return Stored(pinhole(size, as_numbers("camera_matrix", tree["camera_matrix"]["data"], 9), lens or "plumb_bob", D))
 
 

@@ -12,9 +12,10 @@ Tree = dict[str, Any]  # text throughout, because YAML 1.1 does not read 1e-5 as
 
 
 class Stored(NamedTuple):
-    calibration: Calibration
+    calibration: Calibration | None  # None in a file that only places the camera
     camera_from_lidar: np.ndarray | None = None
     kitti: bool = False
+    time_offset_s: float | None = None  # added to the images' stamps
 
 
 def pinhole(size: tuple[int, int], K: np.ndarray, lens: str, D: np.ndarray | tuple) -> Calibration:
@@ -32,7 +33,10 @@ def as_K(intrinsics: Any) -> np.ndarray:
 
 
 def as_numbers(name: str, values: Any, count: int | None = None, finite: bool = True) -> np.ndarray:
-    numbers = np.array([float(value) for value in (values.split() if isinstance(values, str) else values)])
+    try:
+        numbers = np.array([float(value) for value in (values.split() if isinstance(values, str) else values)])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"in {name}, {error}") from error
     if count not in (None, len(numbers)) or (finite and not np.isfinite(numbers).all()):
         raise ValueError(f"{name} must be {f'{count} ' if count is not None else ''}numbers, not {numbers.tolist()}")
     return numbers

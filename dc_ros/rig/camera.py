@@ -35,6 +35,9 @@ def read_camera(
 
     `turn` is the rotation to the camera as it really points. The image is turned back by it.
     """
+    if info.shrunk != 1 and size == (int(info.width * info.shrunk), int(info.height * info.shrunk)):
+        K = resized_intrinsics(np.reshape(info.K, (3, 3)), size[0] / info.width, size[1] / info.height)
+        info = Calibration.of(size, K, info.model, info.D)
     K, R, P = np.reshape(info.K, (3, 3)), np.reshape(info.R, (3, 3)), np.reshape(info.P, (3, 4))
     has_K, has_P = is_pinhole(K), is_pinhole(P[:, :3])
     if not (has_K or has_P) or not np.isfinite([*info.D, *info.K, *info.R, *info.P]).all():

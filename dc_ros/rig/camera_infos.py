@@ -25,7 +25,7 @@ class CameraInfos:
         path = user_path(settings.calibration)
         if not path.exists():
             raise ValueError(f"camera.calibration is '{path}', which does not exist")
-        self._stored, self.extrinsics, self.from_kitti_files = read_calibration(path, topic, settings.kitti_index)
+        self._stored, self.extrinsics, self.from_kitti_files, _ = read_calibration(path, topic, settings.kitti_index)
 
     def add(self, stamp_ns: int, calibration: Calibration) -> None:
         self._heard.appendleft((stamp_ns, calibration))
