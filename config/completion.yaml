@@ -15,7 +15,7 @@
       kitti_index: 2
       watcher: correct
       scale: 1.0
-      time_offset: 0.0
+      time_offset: auto
     lidar:
       extrinsics: ""
       deskewed: false

@@ -6,10 +6,23 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 import msgspec
 import yaml
 
+Paths = str | tuple[str, ...]
 
-def about(description: str, least: float | None = None, most: float | None = None, live: bool = False) -> msgspec.Meta:
-    """`live` parameters may change while the node runs."""
-    return msgspec.Meta(description=description, ge=least, le=most, extra={"live": live})
+
+class Auto(float):
+    """The default of a number that may be found elsewhere. Users write it `auto`; a 0 that they write is their own."""
+
+
+def about(
+    description: str, least: float | None = None, most: float | None = None, live: bool = False, auto: bool = False
+) -> msgspec.Meta:
+    """`live` parameters may change while the node runs, and `auto` ones may be Auto."""
+    return msgspec.Meta(description=description, ge=least, le=most, extra={"live": live, "auto": auto})
+
+
+def written(value: Any) -> Any:
+    """As a parameter file has it."""
+    return "auto" if isinstance(value, Auto) else value
 
 
 class Spec(NamedTuple):
@@ -28,11 +41,17 @@ class Spec(NamedTuple):
     def constraint(self) -> str:
         if get_origin(self.kind) is Literal:
             return ", ".join(get_args(self.kind))
-        return "" if self.meta.ge is None else f"{self.meta.ge:g} to {self.meta.le:g}"
+        return "" if self.meta.ge is None else f"{self.meta.ge:g} to {self.meta.le:g}" + ", or auto" * self._auto
+
+    @property
+    def _auto(self) -> bool:
+        return self.meta.extra["auto"]
 
     def checked(self, name: str, value: Any) -> Any:
         """`value` may be text, as a parameter file gives it."""
         given = value
+        if self._auto and written(value) == "auto":
+            return Auto()
         try:
             if isinstance(value, str) and self.kind in (bool, int, float):
                 value = yaml.safe_load(value)
@@ -42,7 +61,8 @@ class Spec(NamedTuple):
                 value = " ".join(map(str, value))
             return msgspec.convert(value, self.annotation, strict=False)
         except (msgspec.ValidationError, yaml.YAMLError, TypeError) as error:
-            wanted = {bool: "true or false", int: "a whole number from", float: "a number from", str: "text"}
+            wanted: dict = {bool: "true or false", int: "a whole number from", float: "a number from", str: "text"}
+            wanted[Paths] = "a path, or a list of paths"
             kind = wanted.get(self.kind, "one of" if self.constraint else "a list of names")
             raise ValueError(f"{name} is {given!r}; it must be {kind} {self.constraint}".strip()) from error
 

@@ -37,7 +37,7 @@ class Inputs:
             *sources,
             options.params_file,
             settings.model,
-            *(camera.calibration for camera in settings.each_camera().values()),
+            *(file for camera in settings.each_camera().values() for file in camera.calibration_files),
         )
 
     def claim(self, output: Path, force: bool, earlier: Callable[[Path], list[Path]]) -> "Destination":

@@ -1,5 +1,6 @@
 """A camera's calibration at any time: from its file, or from the CameraInfo messages so far."""
 
+import logging
 from collections import deque
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from dc_ros.fault import Cause, FaultError
 from dc_ros.files import user_path
 from dc_ros.geometry.calibration import Calibration
+from dc_ros.parameters import Auto
 from dc_ros.rig.calibration_files import read_calibration
 from dc_ros.rig.camera import has_kitti_sensor
 from dc_ros.rig.sensors import CameraSettings
@@ -20,12 +22,22 @@ class CameraInfos:
         self._stored: Calibration | None = None
         self.extrinsics: np.ndarray | None = None  # camera_from_lidar, where the file has it
         self.from_kitti_files = False
+        self.time_offset_s = float(settings.time_offset)  # the setting's, or with `auto` the file's
         if not settings.calibration:
             return
-        path = user_path(settings.calibration)
-        if not path.exists():
-            raise ValueError(f"camera.calibration is '{path}', which does not exist")
-        self._stored, self.extrinsics, self.from_kitti_files, _ = read_calibration(path, topic, settings.kitti_index)
+        paths = [user_path(name) for name in settings.calibration_files]
+        for path in paths:
+            if not path.exists():
+                raise ValueError(f"camera.calibration is '{path}', which does not exist")
+        stored = read_calibration(paths, topic, settings.kitti_index)
+        self._stored, self.extrinsics, self.from_kitti_files, offset_s = stored
+        if offset_s and isinstance(settings.time_offset, Auto):
+            self.time_offset_s = offset_s
+        elif offset_s and offset_s != settings.time_offset:
+            logging.warning(
+                f"camera.time_offset is {settings.time_offset:g} s, which replaces the {offset_s:g} s "
+                "of the calibration file. Set it to auto to use the file's"
+            )
 
     def add(self, stamp_ns: int, calibration: Calibration) -> None:
         self._heard.appendleft((stamp_ns, calibration))

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from dc_ros.geometry.rigid import checked_rigid, from_quaternion, to_quaternion
-from dc_ros.parameters import about
+from dc_ros.parameters import Auto, Paths, about
 
 
 class CameraSettings(Struct, frozen=True):
@@ -22,18 +22,30 @@ class CameraSettings(Struct, frozen=True):
         ),
     ] = "auto"
     frame: Annotated[str, about("The camera's optical frame, in place of the image's frame_id.")] = ""
-    calibration: Annotated[str, about("A calibration file in place of CameraInfo, and of TF if it has extrinsics.")] = (
-        ""
-    )
+    calibration: Annotated[
+        Paths, about("A calibration file, or a list of them, in place of CameraInfo, and of TF if it has extrinsics.")
+    ] = ""
     kitti_index: Annotated[int, about("The camera to read from KITTI's calibration.", 0, 3)] = 2
     scale: Annotated[float, about("The outputs' size as a share of the image's.", 0.05, 1)] = 1.0
     time_offset: Annotated[
-        float, about("Added to the images' stamps to put them on the LiDAR's clock (s).", -3600, 3600)
-    ] = 0.0
+        float,
+        about(
+            "Added to the images' stamps to put them on the LiDAR's clock (s). auto: the calibration file's, or 0.",
+            -3600,
+            3600,
+            auto=True,
+        ),
+    ] = Auto()
     watcher: Annotated[
         Literal["correct", "warn", "none"],
         about("What to do when the calibration is seen to have slipped. none does not watch it."),
     ] = "correct"
+
+    @property
+    def calibration_files(self) -> list[str]:
+        if isinstance(self.calibration, str):
+            return [self.calibration] if self.calibration else []
+        return list(self.calibration)
 
 
 class NamedCameraSettings(CameraSettings, frozen=True):

@@ -9,7 +9,7 @@ from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescri
 from rclpy.node import Node
 from rclpy.parameter import Parameter
 
-from dc_ros.parameters import Spec
+from dc_ros.parameters import Spec, written
 from dc_ros.stream.parameter_files import for_node, read_blocks
 from dc_ros.stream.settings import Settings
 
@@ -24,7 +24,7 @@ def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
     own |= {word.partition(":=")[0].partition(":")[2] for word in sys.argv if word.startswith(f"{node.get_name()}:")}
     settings = Settings().updated(given, own)
     for name, spec in settings.specs().items():
-        value = (list(spec.default) or "") if isinstance(spec.default, tuple) else spec.default
+        value = (list(spec.default) or "") if isinstance(spec.default, tuple) else written(spec.default)
         node.declare_parameter(name, value, _descriptor(spec), ignore_override=True)
 
     def change(parameters: list[Parameter]) -> SetParametersResult:

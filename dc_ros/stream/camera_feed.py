@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from dc_ros.fault import Cause, FaultError
 from dc_ros.geometry.tree import TransformTree
@@ -40,9 +41,10 @@ class CameraFeed:
         self, name: str, settings: Settings, topics: dict[str, str], lidars: Sequence[LidarFeed], tree: TransformTree
     ) -> None:
         own: NamedCameraSettings = settings.each_camera()[name]
-        self.name, self.settings, self._sync, self._lidars, self._tree = name, own, settings.sync, lidars, tree
+        self.name, self._sync, self._lidars, self._tree = name, settings.sync, lidars, tree
         image, info = (input_name(name, role) for role in ("image", "camera_info"))
         self.infos, self.gain = CameraInfos(own, topics[image]), Gain()
+        self.settings = structs.replace(own, time_offset=self.infos.time_offset_s)
         compressed = settings.image_transport == "compressed" or topics[image].endswith("/compressed")
         self.input = Input(image, topics[image], (messages.COMPRESSED if compressed else messages.IMAGE,))
         self.info_input = Input(info, topics.get(info, ""), (messages.INFO,))

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Struct, structs
 
 from dc_ros.limits import MAX_RELATIVE_SIGMA
-from dc_ros.parameters import Spec, about, specs_of
+from dc_ros.parameters import Spec, about, specs_of, written
 from dc_ros.rig.sensors import CameraSettings, LidarSettings, NamedCameraSettings, parse_extrinsics
 
 NODE_NAME = "depth_completion"
@@ -171,7 +171,9 @@ class Settings(Struct, frozen=True):
 
     def changed(self) -> dict[str, Any]:
         """The parameters that differ from their defaults."""
-        return {name: spec.default for name, spec in specs_of(self) if spec != SPECS[name]} | dict(self.named)
+        values = {name: written(spec.default) for name, spec in specs_of(self)}
+        differing = {name: value for name, value in values.items() if value != written(SPECS[name].default)}
+        return differing | {name: written(value) for name, value in self.named}
 
     def _under(self, sensor: str) -> dict[str, Any]:
         return {name.partition(".")[2]: value for name, value in self.named if name.startswith(f"{sensor}.")}
