@@ -229,6 +229,12 @@ def test_opencv_5_names_a_fisheye_with_a_word(suffix, word, tmp_path):
     assert (camera.model, list(camera.D)) == ("equidistant" if word in ("1", "true") else "plumb_bob", D)
 
 
+def test_text_that_was_copied_from_a_web_page_is_read(tmp_path):
+    text = LIVO_CAMERA + "time_offset:\n  img_time_offset: 0.04\n"
+    stored = read(tmp_path, text.replace(" ", "\N{NO-BREAK SPACE}"))
+    assert is_the_camera(stored, True) and stored.time_offset_s == 0.04
+
+
 def test_a_fifth_coefficient_is_read(tmp_path):
     assert list(read(tmp_path, LIVO_SIZED + "cam_d4: -0.03\n").calibration.D) == [*D, -0.03]
 

@@ -69,8 +69,10 @@ def _from_text(path: Path, text: str, topic: str) -> Stored:
     except KeyError as error:
         raise ValueError(f"{path} is not {kind}: it has no {error}") from error
     except calibration_syntax.ERRORS as error:
-        joined = "If it was joined from two files, a newline may be missing between them; give them as a list instead"
-        raise ValueError(f"{path} is not {kind}: {error}\n{joined}. These are read: {KNOWN}") from error
+        cause = " ".join(str(error).split())
+        if "Rcl" in text and "fx" in text:  # both of FAST-LIVO2's files
+            cause += ". A newline may be missing where two files were joined; give them as a list instead"
+        raise ValueError(f"{path} is not {kind}: {cause}. These are read: {KNOWN}") from error
     except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise ValueError(f"{path} is not {kind}: {error}") from error
 

@@ -24,11 +24,12 @@ class _MergingLoader(yaml.BaseLoader):
 
 
 def parsed(text: str) -> Tree:
+    text = text.translate({0xFEFF: "", 0xA0: " "})  # a joined file's byte order mark, and a web page's spaces
     if "<opencv_storage>" in text:
         return _branch(ElementTree.fromstring(text.strip())) or {}
     if text.lstrip().startswith("{") and '"' in text:
         return json.loads(re.sub(r"(?m)(^|\s)//[^\"\n]*$", "", text), parse_float=str, parse_int=str)  # OpenCV comments
-    text = re.sub(r"(?m)^%YAML.*", "", text.replace("\ufeff", ""))  # OpenCV's first line is not YAML
+    text = re.sub(r"(?m)^%YAML.*", "", text)  # OpenCV's first line is not YAML
     return reduce(_merged, (tree for tree in yaml.load_all(text, _MergingLoader) if isinstance(tree, dict)), {})
 
 
