@@ -1,5 +1,8 @@
 """camera.calibration as a list of files, and the time offset that comes with them."""
 
+import os
+import subprocess
+import sys
 from argparse import Namespace
 from pathlib import Path
 
@@ -110,3 +113,31 @@ def test_neither_file_is_written_over(name):
     inputs = Inputs.of(Namespace(params_file=None), Settings().updated({"camera.calibration": BOTH}))
     with pytest.raises(ValueError, match="an input"):
         inputs.claim(Path(name), True, lambda path: [path])
+
+
+DECLARE = """
+import rclpy
+from dc_ros.ros.parameters import declare
+rclpy.init()
+print(declare(rclpy.create_node("depth_completion"), print).camera.calibration)
+"""
+
+
+@pytest.mark.parametrize(
+    ("words", "value"),
+    [
+        (
+            ["-p", "camera.calibration:=[a b.yaml, c.yaml]", "-p", "other:camera.calibration:=[d]"],
+            ("a b.yaml", "c.yaml"),
+        ),
+        (["--params-file", "mine.yaml"], ("e.yaml", "f.yaml")),
+        (["--params-file", "mine.yaml", "-p", "camera.calibration:=g, h.yaml"], "g, h.yaml"),
+    ],
+)
+def test_the_node_takes_the_last_value_over_the_shipped_files(words, value):
+    pytest.importorskip("rclpy")
+    Path("mine.yaml").write_text("/**: {ros__parameters: {camera.calibration: [e.yaml, f.yaml]}}")
+    private = {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST", "ROS_LOCALHOST_ONLY": "1", "ROS_DOMAIN_ID": "142"}
+    command = [sys.executable, "-c", DECLARE, "--ros-args", "--params-file", SHIPPED, *words]
+    said = subprocess.run(command, env=os.environ | private, capture_output=True, text=True, timeout=60, check=True)
+    assert said.stdout.splitlines()[-1] == str(value)

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from dc_ros.parameters import Spec, written
-from dc_ros.stream.parameter_files import for_node, read_blocks
+from dc_ros.stream.parameter_files import for_node, lists_given, read_blocks
 from dc_ros.stream.settings import Settings
 
 
@@ -22,6 +22,9 @@ def declare(node: Node, on_change: Callable[[Settings], None]) -> Settings:
     # rcl merges what is for this node with what is for all, so the files are read again to tell them apart.
     own = for_node(blocks, node.get_fully_qualified_name()).own
     own |= {word.partition(":=")[0].partition(":")[2] for word in sys.argv if word.startswith(f"{node.get_name()}:")}
+    # rcl keeps a parameter's text, such as the shipped file's "", when a later file or -p gives it a list.
+    lists = lists_given(sys.argv, node.get_fully_qualified_name())
+    given |= {name: value for name, value in lists.items() if isinstance(given.get(name), str)}
     settings = Settings().updated(given, own)
     for name, spec in settings.specs().items():
         value = (list(spec.default) or "") if isinstance(spec.default, tuple) else written(spec.default)

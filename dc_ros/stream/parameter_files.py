@@ -2,6 +2,7 @@
 
 import logging
 import re
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,6 +57,19 @@ def for_node(blocks: list[Block], node: str) -> Parameters:
         logging.warning(f"the parameters under {', '.join(others)} do not apply to {node}; '/**/{name}' would")
     values = {key: value for block in applying for key, value in block.values.items()}
     return Parameters(values, {key for block in own for key in block.values})
+
+
+def lists_given(arguments: list[str], node: str) -> dict[str, list]:
+    """The parameters whose last value on a node's command line, by file or by -p, is a list."""
+    blocks = []
+    for option, text in pairwise(arguments):
+        if option == "--params-file":
+            blocks += read_blocks(Path(text))
+        elif option in ("-p", "--param") and (rule := re.fullmatch(r"(?s)(?:(\w+):)?(.+?):=(.*)", text)):
+            value = yaml.load(rule[3], yaml.BaseLoader) if rule[3].lstrip().startswith("[") else rule[3]
+            blocks.append(Block(f"/**/{rule[1]}" if rule[1] else "/**", {rule[2]: value}))
+    values = {name: value for block in blocks if block.applies_to(node) for name, value in block.values.items()}
+    return {name: value for name, value in values.items() if isinstance(value, list)}
 
 
 def read_for_robot(path: Path, topic: str, tf_namespace: str) -> tuple[str, Parameters]:
