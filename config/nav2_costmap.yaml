@@ -1,4 +1,5 @@
 # A local costmap and a collision monitor, fed by dc_ros and by the LiDAR itself. docs/navigation.md gives the reasons.
+# It is for Jazzy and later. On Humble, whose monitor cannot read it, use nav2_humble.yaml.
 # Set the LiDAR's topic, robot_radius and the stop zone to your robot's.
 # Heights are in odom, which is taken to be planar with the floor at 0, as Nav2's own files take it.
 local_costmap:
