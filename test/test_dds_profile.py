@@ -10,9 +10,11 @@ import dds
 import psutil
 import pytest
 
+from dc_ros.files import config_folder
 from dc_ros.msgs import messages
-from dc_ros.ros.dds_profile import VARIABLES
+from dc_ros.ros.dds_profile import profile_variables
 
+OLD, NEW = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
 DRIVER = """
 import sys, rclpy
 from rclpy.qos import qos_profile_sensor_data
@@ -76,16 +78,29 @@ def test_three_processes_fit_dockers_shared_memory():
         assert 8 << 20 < sum(segment_sizes(process)) < (64 << 20) / 3
 
 
-@pytest.mark.parametrize("users_own", [False, True])
-def test_play_uses_it_unless_the_user_set_one(tmp_path, users_own):
-    environment = {name: value for name, value in os.environ.items() if name not in VARIABLES}
-    if users_own:
-        (tmp_path / "mine.xml").write_text('<profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles"/>')
-        environment[VARIABLES[1]] = str(tmp_path / "mine.xml")
-    command = [sys.executable, "-m", "dc_ros", "play", "sim"]
-    with subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL) as process:
+@pytest.mark.parametrize(
+    ("release", "read", "other"),
+    [("humble", OLD, NEW), ("jazzy", OLD, NEW), ("kilted", NEW, OLD), ("lyrical", NEW, OLD), ("rolling", NEW, OLD)],
+)
+def test_only_the_variable_that_the_release_reads_is_set(monkeypatch, release, read, other):
+    monkeypatch.setenv("ROS_DISTRO", release)
+    assert profile_variables({}) == {read: str(config_folder() / "fastdds.xml")}
+    for users in ({read: "mine.xml"}, {other: "mine.xml"}, {other: "stale.xml", read: "mine.xml"}):
+        result = users | profile_variables(users)
+        assert result[read] == "mine.xml" and bool(result.get(OLD)) == (read == OLD)
+
+
+@pytest.mark.parametrize("users_variable", [None, OLD, NEW])
+def test_play_uses_it_unless_the_user_set_one(tmp_path, users_variable):
+    environment = {name: value for name, value in os.environ.items() if name not in (OLD, NEW)}
+    if users_variable:  # with a segment that neither ours nor Fast DDS's own could be taken for
+        (tmp_path / "mine.xml").write_text((config_folder() / "fastdds.xml").read_text().replace("16777216", "4000000"))
+        environment[users_variable] = os.path.relpath(tmp_path / "mine.xml")
+    command, log = [sys.executable, "-m", "dc_ros", "play", "sim"], tmp_path / "play.log"
+    with log.open("w") as file, subprocess.Popen(command, env=environment, stdout=file, stderr=file) as process:
         try:
-            dds.until(lambda: any("_port" in each.path for each in psutil.Process(process.pid).memory_maps()), 60)
-            assert (max(segment_sizes(process)) > 8 << 20) != users_own
+            dds.until(lambda: "waiting" in log.read_text(), 60)
+            assert max(segment_sizes(process)) == pytest.approx(4e6 if users_variable else 16 << 20, rel=0.2)
         finally:
             process.terminate()  # a killed process leaves its segment behind
+    assert "XMLPARSER" not in log.read_text() and "deprecated" not in log.read_text()

@@ -13,7 +13,7 @@ from dds import Peer, until
 from support import Recorded, hear_ctrl_c, renamed
 
 from dc_ros.msgs import messages
-from dc_ros.ros.dds_profile import VARIABLES
+from dc_ros.ros.dds_profile import VARIABLES, profile_variable
 
 pytest.importorskip("launch_ros", reason="needs ROS 2's launch, and dc_ros built with colcon")
 pytestmark = pytest.mark.skipif(not shutil.which("ros2"), reason="needs ros2 launch")
@@ -61,7 +61,8 @@ def test_completion_launch_completes_frames_with_our_profile(street, tmp_path):
         heard = [peer.listen(name, keep=lambda message: 1) for name in ("depth/image_rect", "points")]
         peer.play(street)
         until(lambda: min(map(len, heard)) >= 8)
-        assert all(node.environ()[name].endswith("config/fastdds.xml") for name in VARIABLES)
+        assert node.environ()[profile_variable()].endswith("config/fastdds.xml")
+        assert "PROFILES_FILE" not in peer.log  # Kilted warns of the old variable
 
 
 def test_kitti_launch_plays_its_source_in_a_namespace_and_the_model_argument_beats_the_file(tmp_path):
@@ -98,13 +99,14 @@ def test_the_example_serves_each_of_its_cameras(street, tmp_path):
         assert [infos[0].width for infos in heard] == [480, 240]
 
 
-def test_the_users_parameter_file_and_profile_are_used(tmp_path):
+@pytest.mark.parametrize("variable", VARIABLES)
+def test_the_users_parameter_file_and_profile_are_used(tmp_path, variable):
     (tmp_path / "mine.yaml").write_text("depth_completion:\n  ros__parameters:\n    model: morphological\n")
-    profile = shutil.copy(os.environ[VARIABLES[0]], str(tmp_path / "mine.xml"))
+    profile = shutil.copy(os.environ[profile_variable()], str(tmp_path / "mine.xml"))
     arguments = "dc_ros", "completion.launch.py", f"params_file:={tmp_path / 'mine.yaml'}"
-    with launched(tmp_path, *arguments, FASTDDS_DEFAULT_PROFILES_FILE=profile) as (peer, (node,)):
+    with launched(tmp_path, *arguments, **{variable: profile}) as (peer, (node,)):
         assert "model morphological" in peer.log
-        assert [node.environ()[name] for name in VARIABLES] == [profile, profile]
+        assert node.environ()[profile_variable()] == profile
 
 
 def test_a_missing_parameter_file_stops_the_launch(tmp_path):
