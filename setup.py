@@ -29,6 +29,11 @@ setup(
         "safetensors>=0.4",
         "small_gicp>=1.0",
         "tqdm>=4.57",
+        # On Arm, onnxruntime 1.19 to 1.26 abort when cores are offline, as in a Jetson's low power modes.
+        # Python 3.10 has no later release, and the earlier ones are built for NumPy 1.
+        'onnxruntime<1.19; platform_machine == "aarch64" and python_version < "3.11"',
+        'numpy<2; platform_machine == "aarch64" and python_version < "3.11"',
+        'onnxruntime>=1.27; platform_machine == "aarch64" and python_version >= "3.11"',
     ],
     extras_require={
         "bags": ["rosbags>=0.11"],
