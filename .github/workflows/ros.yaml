@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        distro: [humble, jazzy, kilted]
+        distro: [humble, jazzy, kilted, lyrical]
     container:
       image: ros:${{ matrix.distro }}-ros-base
       options: --shm-size=1g
