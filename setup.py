@@ -36,7 +36,7 @@ setup(
         'onnxruntime>=1.27; platform_machine == "aarch64" and python_version >= "3.11"',
     ],
     extras_require={
-        "bags": ["rosbags>=0.11"],
+        "bags": ["rosbags>=0.11.7"],
         "torch": ["torch>=2.6"],
         "train": ["h5py>=3.6", "matplotlib>=3.6", "scipy>=1.8", "tensorboard>=2.12", "torch>=2.6"],
         "export": ["onnxscript>=0.2", "torch>=2.6"],
