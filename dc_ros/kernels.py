@@ -1,17 +1,15 @@
-"""What every numba kernel shares: options, the cache, threads, and maths that vectorises."""
+"""What every numba kernel shares: options, threads, and maths that vectorises."""
 
-import hashlib
-import logging
 import os
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+
+from dc_ros.kernel_cache import cached
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -23,13 +21,11 @@ U: Any = np.uint32
 OPTIONS = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy"}
 PARTS_PER_THREAD = 2
 WORTH_SHARING = 25_000  # returns; for fewer, waking a thread costs what it gains
-_ROOT = Path(__file__).parents[1]
-_IMPORT = re.compile(rb"^from (dc_ros[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and release the GIL so that the executor keeps running."""
-    return cast(Function, _cached(numba.njit(nogil=True, **OPTIONS)(function)))
+    return cast(Function, cached(numba.njit(nogil=True, **OPTIONS)(function)))
 
 
 def inline(function: Function) -> Function:
@@ -84,37 +80,3 @@ def fast_log(value: float) -> float:
     mantissa = np.int32(bits - (exponent << 23)).view(F)
     z = (mantissa - F(1)) / (mantissa + F(1))
     return F(exponent) * F(0.6931472) + z * (F(2) + F(0.6755) * z * z)
-
-
-def _cached(dispatcher: Any) -> Any:
-    """numba watches only a kernel's own file, though helpers and constants from others are compiled into it."""
-    try:
-        dispatcher.enable_caching()
-    except RuntimeError:  # numba found no folder to write in
-        _warn_of_no_cache()
-    else:
-        dispatcher._cache._cache_file._source_stamp = _digest(Path(dispatcher.py_func.__code__.co_filename))
-    return dispatcher
-
-
-@cache
-def _warn_of_no_cache() -> None:
-    logging.warning("no cache folder is writable, so kernels compile at every start. Set NUMBA_CACHE_DIR to keep them")
-
-
-@cache
-def _digest(file: Path) -> str:
-    """Of the file, and of every module of this package that it imports, directly or not."""
-    files = [file]
-    for each in files:
-        files += [other for other in _imports(each) if other not in files]
-    return hashlib.sha256(b"".join(each.read_bytes() for each in files)).hexdigest()
-
-
-@cache
-def _imports(file: Path) -> list[Path]:
-    modules = []
-    for package, names in _IMPORT.findall(file.read_bytes()):
-        folder = _ROOT.joinpath(*package.decode().split("."))
-        modules += [folder / name.decode() for name in re.findall(rb"\w+", names)] if folder.is_dir() else [folder]
-    return [path for module in modules if (path := module.with_suffix(".py")).is_file()]

@@ -39,9 +39,9 @@ def package(tmp_path):
     return copy
 
 
-def answer(package, **variables):
+def answer(package, before="", **variables):
     """What the kernel gives and how often it came from the cache, then the log."""
-    code = "from dc_ros.outer import answer; print(answer(), answer.stats.cache_hits.total())"
+    code = f"from dc_ros.outer import answer\n{before}\nprint(answer(), answer.stats.cache_hits.total())"
     environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"} | variables
     done = subprocess.run(
         [sys.executable, "-B", "-c", code], cwd=package.parent, env=environment, capture_output=True, text=True
@@ -60,3 +60,28 @@ def test_kernels_run_with_nowhere_to_cache_them(package):
     blocked.touch()  # a file in the folder's place stops root too
     result, log = answer(package, HOME=str(blocked), XDG_CACHE_HOME=str(blocked))
     assert result == "14 0" and "NUMBA_CACHE_DIR" in log and "Traceback" not in log
+
+
+DAMAGES = {
+    "empty": lambda whole: b"",
+    "cut short": lambda whole: whole[: len(whole) // 2],
+    "never written out": lambda whole: bytes(len(whole)),
+    "one block lost": lambda whole: whole[:1024] + bytes(512) + whole[1536:],
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_file_that_a_power_cut_damaged_is_compiled_again_once(package, damage):
+    answer(package)
+    files = list((package / "__pycache__").iterdir())
+    for file in files:
+        file.write_bytes(DAMAGES[damage](file.read_bytes()))
+    assert files and [answer(package) for _ in range(2)] == [("14 0", ""), ("14 1", "")]
+
+
+def test_a_full_disk_stops_nothing_and_never_brings_back_older_code(package):
+    answer(package)
+    (package / "constants.py").write_text("FACTOR = 3")
+    result, log = answer(package, "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))")
+    assert result == "21 0" and "cannot be written" in log and "Traceback" not in log
+    assert answer(package)[0] == "21 0" and len(list((package / "__pycache__").iterdir())) == 1
