@@ -1,5 +1,7 @@
 """calibrate, check's verdicts and the watcher, on one simulated drive whose true rig is known."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -216,3 +218,23 @@ def test_the_watcher_drops_an_image_that_is_far_off(drive):
     assert last.finding.state is warned.finding.state is State.FAR_OFF
     assert "no longer guides" in last.slip and "Nothing is corrected" in warned.slip
     assert not np.array_equal(last.completion.depth, warned.completion.depth)
+
+
+@pytest.fixture(scope="module", params=[2, 3, 4])
+def other_street(request):
+    """The last has movers, and a body that sways, of which the odometry knows nothing."""
+    rough = {"route": replace(ROUTE, sway_rad=0.005), "odometry": ROUTE.drifting(1.02, 0.005), "movers": 2}
+    return Recorded.of(replace(DRIVE, seed=request.param, frames=45, **rough if request.param == 4 else {}))
+
+
+@pytest.mark.parametrize("late_s", [0.05, -0.04, 0.0])
+def test_the_watcher_finds_the_clock_in_any_street(other_street, late_s):
+    finding = serve(late(other_street, late_s), model="morphological")[-1].finding
+    assert finding.state is (State.SLIPPED if late_s else State.RIGHT)
+    assert finding.time_offset_s == pytest.approx(-late_s, abs=0.01) and degrees_between(finding.turn, np.eye(4)) < 0.3
+
+
+def test_the_watcher_finds_a_knock_in_any_street(other_street):
+    knock = (-1.0, 1.2, 1.2)
+    finding = serve(knocked(other_street, knock, 0.3), model="morphological")[-1].finding
+    assert degrees_between(finding.turn, from_rotation_vector(np.radians(knock))) < 0.3 and finding.time_offset_s == 0

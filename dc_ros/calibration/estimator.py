@@ -73,6 +73,16 @@ def likeness_of(footage: Footage, placement: Placement, effort: Effort = THOROUG
     return fit.likeness if fit else 0.0
 
 
+def likeness_on_path(footage: Footage, placement: Placement, effort: Effort) -> float:
+    """The same, if the odometry is believed. A pair that may slip from it hides most of a wrong time offset."""
+    pairs = choose_pairs(footage, placement.time_offset_s, effort.pairs)
+    if len(pairs) < FEWEST_PAIRS:
+        return 0.0
+    fit = Fit(pairs, footage.path, placement)
+    fit.run(-1, effort.points, quantities(stride=1) > 0, 3, slack=0.1)
+    return fit.likeness
+
+
 def glance(footage: Footage, start: Placement) -> Glance:
     """A quick fit of the rotation, good to about half a degree."""
     pairs = choose_pairs(footage, start.time_offset_s, 8)

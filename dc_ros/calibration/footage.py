@@ -26,14 +26,18 @@ class View(NamedTuple):
     levels: tuple[Level, ...]  # coarse to fine, each twice the size of the last
 
     @staticmethod
-    def of(time_s: float, image: np.ndarray, K: np.ndarray, most_pixels: int = MOST_PIXELS) -> "View":
-        """`image` is rectified, and RGB or grey."""
+    def of(
+        time_s: float, image: np.ndarray, K: np.ndarray, most_pixels: int = MOST_PIXELS, turn: np.ndarray | None = None
+    ) -> "View":
+        """`image` is rectified, and RGB or grey. `turn` is a rotation that was taken out of it, and is put back."""
         grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if image.ndim == 3 else image
         scale, levels = min(1, FINEST_FOCAL / K[0, 0], (most_pixels / grey.size) ** 0.5), list[Level]()
         while len(levels) < 2 or (K[0, 0] * scale >= COARSEST_FOCAL and min(grey.shape) * scale >= 20):
             size = max(round(grey.shape[1] * scale), 2), max(round(grey.shape[0] * scale), 2)
             K = resized_intrinsics(K, size[0] / grey.shape[1], size[1] / grey.shape[0])
             grey, scale = cv2.resize(grey, size, interpolation=cv2.INTER_AREA), 0.5
+            if turn is not None and not levels:
+                grey = cv2.warpPerspective(grey, K @ turn @ np.linalg.inv(K), size, borderMode=cv2.BORDER_REPLICATE)
             levels.append(Level(_texture(grey.astype(np.float32)), K))
         return View(time_s, tuple(reversed(levels)))
 
