@@ -22,7 +22,7 @@ from rclpy.signals import SignalHandlerOptions
 from dc_ros.msgs import messages
 from dc_ros.msgs.records import Recording
 from dc_ros.ros.convert import ros_type
-from dc_ros.ros.dds_profile import profile_variables
+from dc_ros.ros.dds_profile import VARIABLES, profile_variables
 from dc_ros.ros.player import Packet, Player
 from dc_ros.stream.inputs import input_name
 from dc_ros.stream.settings import NODE_NAME, Settings
@@ -33,7 +33,7 @@ START_UP_S = 180
 def isolate() -> None:
     """Keep this process and its children away from any robot on the network. Call it before rclpy.init."""
     os.environ.update(ROS_AUTOMATIC_DISCOVERY_RANGE="LOCALHOST", ROS_DOMAIN_ID=str(30 + os.getpid() % 70))
-    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", *VARIABLES):
         os.environ.pop(name, None)
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"

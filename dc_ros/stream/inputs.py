@@ -12,7 +12,8 @@ SILENCE_S = 2.0
 WINDOW_S = 3.0
 PROFILE_FIX = (
     "its driver publishes best effort, and large messages get lost that way. Start the driver with "
-    "FASTRTPS_DEFAULT_PROFILES_FILE set to dc_ros's DDS profile, config/fastdds.xml"
+    "FASTDDS_DEFAULT_PROFILES_FILE (on Humble and Jazzy, FASTRTPS_DEFAULT_PROFILES_FILE) set to dc_ros's DDS profile, "
+    "config/fastdds.xml"
 )
 LIDAR_KINDS = (messages.CLOUD, messages.SCAN, *livox.KINDS)
 
