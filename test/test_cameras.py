@@ -230,3 +230,13 @@ def test_kittis_right_camera_matches_its_own_chain(kitti_drive, tmp_path):
     u, v, z = c["P_rect_03"].reshape(3, 4) @ np.r_[c["R_rect_00"].reshape(3, 3) @ (10 * c["R"][::3] + c["T"]), 1]
     assert pixel_of(view.points, view.K) == pytest.approx((u / z, v / z), abs=0.01)
     assert messages.frame_name(view.job.mount.frame) == "camera_color_right"
+
+
+@pytest.mark.parametrize("scale", [0.33, 0.375, 0.51, 0.999])
+def test_a_scaled_image_has_even_sides_and_stays_registered(scale):
+    (view,) = serve(
+        still(spot_at(pixel_of(SPOT)), PINHOLE, apply(BODY_FROM_OPTICAL, SPOT)), "project", camera_scale=scale
+    )
+    size = np.array(view.rgb.shape[:2])
+    assert not (size % 2).any() and np.abs(size - scale * np.array([480, 640])).max() <= 1
+    assert miss(spot_at(pixel_of(SPOT)), PINHOLE, camera_scale=scale) < 0.7

@@ -61,7 +61,7 @@ class Rectifier:
     def __init__(
         self, lens: Lens, size: tuple[int, int], K: np.ndarray, rotation: np.ndarray, scale: float = 1.0
     ) -> None:
-        self.size = max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
+        self.size = size if scale == 1 else (_even(size[0] * scale), _even(size[1] * scale))
         scales = self.size[0] / size[0], self.size[1] / size[1]
         self.K, source = resized_intrinsics(K, *scales), resized_intrinsics(lens.K, *scales)
         self.seen: np.ndarray | None = None
@@ -91,3 +91,8 @@ class Rectifier:
         across = unproject(np.arange(self.size[0]), self.K[1, 2], np.ones(1), self.K)[:, 0].astype(np.float32)
         down = unproject(self.K[0, 2], np.arange(self.size[1]), np.ones(1), self.K)[:, 1].astype(np.float32)
         return np.hypot(across, down[:, None]) < (tangents[turning[0]] if len(turning) else np.inf)
+
+
+def _even(pixels: float) -> int:
+    """Isaac ROS, and so nvblox, aborts on an odd size."""
+    return 2 * max(round(pixels / 2), 1)
