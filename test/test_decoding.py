@@ -188,6 +188,39 @@ def test_bad_clouds_name_their_cause():
             decode_points(message)
 
 
+def directions(rng, count):
+    rays = rng.normal(size=(count, 3))
+    return rays / np.linalg.norm(rays, axis=1, keepdims=True)
+
+
+@pytest.mark.parametrize("greatest_m", [3.5, 30.0, 65.535, 200.0])
+@pytest.mark.parametrize("missed", [0.01, 0.9])
+def test_misses_at_the_greatest_range_are_no_returns(greatest_m, missed):
+    rng = np.random.default_rng(2)
+    ranges = np.where(rng.random(3000) < missed, greatest_m, rng.uniform(0.5, 0.999 * greatest_m, 3000))
+    for flat in (1, 0):
+        rays = directions(rng, 3000) * (1, 1, flat)
+        points = (rays * (ranges / np.linalg.norm(rays, axis=1))[:, None]).astype(np.float32)
+        assert np.array_equal(decode_cloud(xyz_cloud(points)).points, points[ranges < greatest_m])
+
+
+def test_surfaces_at_one_range_are_kept():
+    rng, angles = np.random.default_rng(3), np.linspace(0, 6, 500)
+    floor = np.vstack([np.c_[r * np.cos(angles), r * np.sin(angles), np.full(500, -0.5)] for r in (4, 9, 28.6)])
+    round_and_near = np.vstack([2 * directions(rng, 500), [[7, 0, 1]]])
+    in_steps_of_4_mm = directions(rng, 9000) * (np.round(rng.normal(5, 0.01, (9000, 1)) / 0.004) * 0.004)
+    for points in (floor, round_and_near, in_steps_of_4_mm):
+        assert len(decode_cloud(xyz_cloud(points)).points) == len(points)
+
+
+@pytest.mark.parametrize("beside", ["line", "label"])
+def test_only_what_a_livox_tags_as_certain_noise_is_left_out(beside):
+    points = np.zeros(256, [("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("tag", "u1"), (beside, "u1")])
+    points["x"], points["z"], points["tag"] = 1 + np.arange(256), 1, np.arange(256)
+    clean = [tag for tag in range(256) if beside != "line" or "01" not in (f"{tag:08b}"[6:], f"{tag:08b}"[4:6])]
+    assert (decode_cloud(messages.cloud(HEADER, points)).points[:, 0] - 1).tolist() == clean
+
+
 def timed_cloud(values, kind):
     points = np.zeros(len(values), [("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("time", kind)])
     points["x"], points["time"] = 5 + np.arange(len(values)), values

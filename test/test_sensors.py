@@ -115,7 +115,7 @@ def test_a_planar_lidar_adds_to_another_and_is_not_enough_alone(street, tmp_path
     alone = Recorded(street.without("/points").all + scans)
     assert main(["check", alone.save(tmp_path / "bag"), "-o", str(tmp_path / "o.png")]) == 1
     assert "planar LiDAR alone is not enough" in capsys.readouterr().out
-    flat = xyz_cloud(decode_sweep(scans[0].message).points)
+    flat = xyz_cloud(np.c_[np.full(200, 3), np.linspace(-1, 1, 200), np.zeros(200)])
     with pytest.raises(ValueError, match="planar LiDAR alone"):
         serve(street.edited("/points", lambda cloud: vars(cloud).update(vars(flat), header=cloud.header)))
 
@@ -137,8 +137,9 @@ def test_livox_custom_messages_equal_what_rosbags_serialised(ros1, frame):
     )
     xyz, types = np.random.default_rng(0).uniform(1, 9, (50, 3)).astype(np.float32), store.types
     header = types["std_msgs/msg/Header"](*[7] * ros1, types["builtin_interfaces/msg/Time"](12, 34), frame)
-    points = [types[kind.replace("Msg", "Point")](2_000_000 * i, *p, 255, 255, 255) for i, p in enumerate(xyz)]
-    message = types[kind](header, 12_000_000_034, 50, 1, np.zeros(3, np.uint8), points)
+    points = [types[kind.replace("Msg", "Point")](2_000_000 * i, *p, 1, 255, 1) for i, p in enumerate(xyz)]
+    points.insert(7, types[kind.replace("Msg", "Point")](0, 0.5, 0.0, 0.0, 0, 0b0100, 0))  # dust
+    message = types[kind](header, 12_000_000_034, 51, 1, np.zeros(3, np.uint8), points)
     data = bytes((store.serialize_ros1 if ros1 else store.serialize_cdr)(message, kind))
     sweep = decode_cloud(livox.as_cloud(data, ros1))
     assert (sweep.stamp_ns, sweep.frame) == (12_000_000_034, frame) and np.array_equal(sweep.points, xyz)

@@ -41,7 +41,10 @@ def decode_scan(message: Any) -> Sweep:
 
 
 def decode_cloud(message: Any) -> Sweep:
-    points, kept, origin = returns_of(decode_points(message))
+    xyz, tags = decode_points(message), field(message, "tag")
+    if tags is not None and tags.dtype == np.uint8 and field(message, "line") is not None:  # as only Livox has them
+        xyz[np.flatnonzero(livox.is_noise(tags))] = np.nan
+    points, kept, origin = returns_of(xyz)
     rings, times = (
         None if values is None else values.reshape(-1)[kept]
         for values in (field(message, "ring", "channel"), field(message, *TIME_FIELDS))

@@ -7,8 +7,16 @@ import numpy as np
 from dc_ros.msgs import messages
 
 KINDS = tuple(f"{package}/msg/CustomMsg" for package in ("livox_ros_driver2", "livox_ros_driver", "livox_interfaces"))
-_FIELDS = {"names": ["offset_time", "x", "y", "z"], "formats": ["<u4", "<f4", "<f4", "<f4"]}
-_POINT_BYTES = 19  # reflectivity, tag and line follow; CDR pads a point to 20
+_FIELDS = {
+    "names": ["offset_time", "x", "y", "z", "reflectivity", "tag", "line"],
+    "formats": ["<u4", "<f4", "<f4", "<f4", "u1", "u1", "u1"],
+}
+_POINT_BYTES = 19  # CDR pads a point to 20
+
+
+def is_noise(tags: np.ndarray) -> np.ndarray:
+    """Bits 0 and 1 judge a return by its place, and bits 2 and 3 by its strength. 01 is certain noise."""
+    return (tags & 0b0011 == 0b0001) | (tags & 0b1100 == 0b0100)
 
 
 def as_cloud(data: bytes | memoryview, ros1: bool = False) -> messages.Message:

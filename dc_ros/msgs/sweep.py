@@ -12,6 +12,7 @@ from dc_ros.kernels import kernel
 LEAST_REPEATS = 4  # a multi-return LiDAR may give one point three times
 FILLER_WITHIN_M = 5.0  # of the frame's origin, for it to be the LiDAR's place
 FAR_FROM_ORIGIN_M = 1000.0
+LEAST_ON_SHELL, SHELL_SHARE = 8, 2e-5  # points, and the shell's thickness as a share of its squared range
 
 
 class Timing(Enum):
@@ -58,7 +59,7 @@ def returns_of(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points that are returns, their indices, and the origin that they are given from. `xyz` is used up.
 
     Drivers write a missing return as zeros. Once a cloud is moved into another frame, those zeros
-    are one point that repeats, at the LiDAR's place.
+    are one point that repeats, at the LiDAR's place. Some simulators put it at the greatest range instead.
     """
     sample = xyz[:: len(xyz) // 256 + 1]
     sample = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)]
@@ -77,7 +78,26 @@ def returns_of(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     filler = _most_repeated(points, len(points) // 200_000 + 1)
     shift = filler if origin.any() or np.linalg.norm(filler) < FILLER_WITHIN_M else np.zeros(3, np.float32)
     kept = _compact(points, filler, shift)
-    return points[: len(kept)], kept, origin + shift
+    points = points[: len(kept)]
+    if shell := _shell(points):
+        within = np.flatnonzero(np.einsum("ij,ij->i", points, points) < shell)
+        points, kept = points.take(within, axis=0), kept[within]
+    return points, kept, origin + shift
+
+
+@kernel
+def _shell(points: np.ndarray) -> float:
+    """The squared range from which points are misses, or 0. No surface is a sphere about the LiDAR, behind all else."""
+    inner, outer, count, lowest, highest = 0.0, 0.0, 0, 0.0, 0.0
+    for i in range(len(points)):
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        square = x * x + y * y + z * z
+        if square > outer:
+            inner, outer, count, lowest, highest = square * (1 - SHELL_SHARE), square * (1 + SHELL_SHARE), 1, z, z
+        elif square >= inner:
+            count, lowest, highest = count + 1, min(lowest, z), max(highest, z)
+    level_ring = highest - lowest < 0.01 < abs(lowest)  # as a noise-free floor or ceiling gives
+    return inner if count >= LEAST_ON_SHELL and not level_ring else 0.0
 
 
 @kernel
