@@ -27,7 +27,9 @@ class Cause(Enum):
     BAD_CLOUD = "bad_cloud"
     NO_RETURNS = "no_returns"
     NOTHING_TRUSTED = "nothing_trusted"
+    FROZEN = "frozen"
     BUSY = "busy"
+    SWEEPS = "sweeps"
     INTERNAL = "internal"
 
 

@@ -17,6 +17,7 @@ from dc_ros.msgs.records import Record, Topic
 from dc_ros.recordings import pngs
 from dc_ros.recordings.replay import Replay
 from dc_ros.sim import lidar, sensor, shading
+from dc_ros.sim.drive import POINT
 from dc_ros.sim.raycast import World
 from dc_ros.stream.outputs import OUTPUTS
 from dc_ros.stream.settings import SPECS, Settings
@@ -84,6 +85,32 @@ def shifted(recording, seconds, topics=None):
     for topic in topics or recording.topics:
         recording = recording.edited(topic, shift)
     return recording
+
+
+def frozen(recording, topic, after_s, until_s=np.inf):
+    """Between those times the topic repeats its last message's data, under new stamps."""
+    last = {}
+
+    def edit(message):
+        if last and after_s < (messages.stamp_ns(message) - STAMP) / 1e9 < until_s:
+            message.data = last["data"]
+        last["data"] = message.data
+
+    return recording.edited(topic, edit)
+
+
+def noisy(recording, sigma_m=0.01):
+    """A simulated drive with noise in its ranges."""
+    rng = np.random.default_rng(0)
+
+    def edit(cloud):
+        rows = np.frombuffer(cloud.data, POINT).copy()
+        share = 1 + rng.normal(0, sigma_m, len(rows)) / np.sqrt(sum(rows[axis] ** 2 for axis in "xyz"))
+        for axis in "xyz":
+            rows[axis] *= share
+        cloud.data = rows.view(np.uint8)
+
+    return recording.edited("/points", edit)
 
 
 def xyz_cloud(points, stamp=STAMP, frame="lidar"):

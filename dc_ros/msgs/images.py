@@ -69,13 +69,13 @@ class Image(NamedTuple):
 
     stamp_ns: int
     frame: str
-    nbytes: int
+    data: np.ndarray  # the bytes as they came
     decode: Callable[[], np.ndarray]  # to 8-bit RGB
 
     @staticmethod
     def of(message: Any, gain: Gain | None = None, offset_ns: int = 0) -> "Image":
         frame, decode = frame_name(message.header.frame_id), partial(decode_image, message, gain)
-        return Image(stamp_ns(message) + offset_ns, frame, len(message.data), decode)
+        return Image(stamp_ns(message) + offset_ns, frame, np.frombuffer(message.data, np.uint8), decode)
 
 
 def decode_image(message: Any, gain: Gain | None = None) -> np.ndarray:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TypeVar
 
-from dc_ros.fault import FaultError
+from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs.records import Recording
 from dc_ros.recordings.topics import Given, choose_topics, choose_transforms, namespace_of
 from dc_ros.scene.motion import Compensation
 from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.engine import Engine
+from dc_ros.stream.inputs import Input
 from dc_ros.stream.job import Job
 from dc_ros.stream.pairing import HOLD_S
 from dc_ros.stream.projected import Projected
@@ -89,8 +90,15 @@ class Replay:
         return self._rate_hz(camera if self.settings.sync.trigger == "image" else self.lidar_topic)
 
     def notes(self) -> list[str]:
-        """What was in doubt of the motion compensation, the memory and the calibration."""
-        return [f"{count} frames {note}" for note, count in self._doubts.most_common()] + [*self._slips.values()]
+        """What was in doubt of the motion compensation, the memory, the calibration and the sensors."""
+        doubts = [f"{count} frames {note}" for note, count in self._doubts.most_common()]
+        return [*doubts, *self._slips.values(), *self.repeats().values()]
+
+    def repeats(self) -> dict[Input, str]:
+        """Of each input that has repeated itself, unless `drops` tells it."""
+        dropped = [feed.input for feed in self.intake.lidars if feed.health.drops[Cause.FROZEN]]
+        inputs = (each for each in self.intake.inputs.values() if each.repeats and each not in dropped)
+        return {each: f"in {each.repeats} frames, {each.repeat_text(each.was_frozen)}" for each in inputs}
 
     def drops(self) -> list[str]:
         """With `lidars`, a LiDAR's own faults are its cameras' too, unless other LiDARs stood in for it."""

@@ -24,9 +24,11 @@ from dc_ros.stream.inputs import SILENCE_S, Input, input_name
 from dc_ros.stream.job import CameraSource, Job, Sighting
 from dc_ros.stream.lidar_feed import Lidar, LidarFeed
 from dc_ros.stream.pairing import Pairer, look_time_ns, window_ns
+from dc_ros.stream.repeats import Repeats
 from dc_ros.stream.settings import Settings
 
 MOST_PENDING = 64
+OTHER_CLOCK_S = 0.5  # a smaller difference in the stamps' lead may be the drivers' delays
 
 
 class _Pending(NamedTuple):
@@ -62,6 +64,7 @@ class CameraFeed:
         self._pending: deque[_Pending] = deque(maxlen=MOST_PENDING)
         self._frame: str | None = frame_name(own.frame) or None
         self._last: _Pending | None = None
+        self._repeats = Repeats()
 
     @property
     def waiting(self) -> bool:
@@ -72,7 +75,7 @@ class CameraFeed:
         if self._sync.trigger == "image":
             self._pending.append(_Pending(image, None, now_s, now_s + self._sync.wait))
         else:
-            self._pairer.add_image(image, image.stamp_ns, image.nbytes, now_s)
+            self._pairer.add_image(image, image.stamp_ns, image.data.nbytes, now_s)
 
     def add_trigger(self, lidar: Lidar, placed: Placed) -> None:
         if self._sync.trigger == "points":
@@ -138,7 +141,17 @@ class CameraFeed:
             lidar.feed.health.dropped(faults[lidar], now_s)
         source = CameraSource(self.name, self.input.topic, self.settings, calibration, self.infos.from_kitti_files)
         base = find_base(self._tree, sightings[0].mount, sightings[0].placed.sweep.frame, image.stamp_ns)
-        return Job(source, image, tuple(sightings), pending.arrival_s, base)
+        return Job(
+            source, image, tuple(sightings), pending.arrival_s, base, self._is_frozen(image, sweeps[0][0], now_s)
+        )
+
+    def _is_frozen(self, image: Image, lidar: Lidar, now_s: float) -> bool:
+        self._repeats.add(image.data, image.stamp_ns)
+        if self._repeats.lasting:
+            # Sweeps that repeat too are a simulator's, whatever its odometry says. One sweep's velocity may be noise.
+            self._repeats.frozen |= not lidar.repeats.lasting and self._repeats.moving_meanwhile(lidar.recent) > 1
+            self.input.repeated(self._repeats.frozen, now_s)
+        return self._repeats.frozen
 
     def _sweeps_for(self, pending: _Pending, patient: bool, now_s: float) -> list[tuple[Lidar, Placed]] | None:
         """Each live LiDAR's, the lead's first. None while another LiDAR's is worth waiting for."""
@@ -177,7 +190,7 @@ class CameraFeed:
 
     def _clock_fault(self, lidar: LidarFeed, now_s: float) -> FaultError | None:
         offset_s = self.clock_offset_s(lidar)
-        if offset_s is None or abs(offset_s) < 0.5 or now_s - (self.input.heard_s or 0) > SILENCE_S:
+        if offset_s is None or abs(offset_s) < OTHER_CLOCK_S or now_s - (self.input.heard_s or 0) > SILENCE_S:
             return None
         return FaultError(
             Cause.CLOCKS,

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from dc_ros.calibration.finding import NOTHING, Finding
 from dc_ros.completion.pixels import Completion
-from dc_ros.fault import FaultError
+from dc_ros.fault import Cause, FaultError
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import checked_rigid, invert
 from dc_ros.limits import MAX_POINTS, check_image_size
 from dc_ros.msgs.clouds import point_times
 from dc_ros.msgs.images import Image
+from dc_ros.msgs.messages import frame_name
 from dc_ros.msgs.sweep import Sweep, Timing, returns_of
 from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.engine import Engine
@@ -21,7 +23,10 @@ from dc_ros.stream.settings import Settings
 from dc_ros.stream.warm_up import INPUTS
 
 EPOCH_NS = 10**12  # added to every stamp, since a stamp of 0 means none in ROS
-FIXED = {"sync.trigger": "image", "sync.wait": 0, "cameras": (), "lidars": ()}
+FIXED = {"sync.trigger": "image", "sync.wait": 0.0}
+# These are about messages, and outputs that only the node has.
+NODE_ONLY: tuple[str, ...] = ("cameras", "lidars", "image_transport", "camera.frame", "sync.", "depth.encoding")
+NODE_ONLY += ("points.", "obstacles.", "marks.", "scan.")
 
 
 class DepthStream:
@@ -36,8 +41,12 @@ class DepthStream:
     ) -> None:
         if np.shape(K) != (3, 3):
             raise ValueError(f"K must be 3x3, not {np.shape(K)}")
-        values = {**(parameters or {}), **FIXED}
-        self._engine = Engine(Settings().updated(values, own=values), INPUTS, live=True)
+        settings = Settings().updated(parameters or {}, own=parameters or ())
+        changed = (name for name, value in settings.changed().items() if value != FIXED.get(name))
+        if idle := [name for name in changed if name.startswith(NODE_ONLY)]:
+            raise ValueError(f"DepthStream has no use for {', '.join(idle)}; docs/memory.md lists what it takes")
+        self._engine = Engine(settings.updated(FIXED), INPUTS, live=True)
+        self._odom = "odom" if settings.motion.frame in ("auto", "none") else frame_name(settings.motion.frame)
         self._intake, self._camera = self._engine.intake, self._engine.intake.cameras[""]
         self._camera.infos.add(0, Calibration.of((0, 0), np.asarray(K, np.float64)))
         self._intake.tree.add("lidar", "optical", invert(checked_rigid(camera_from_lidar, "camera_from_lidar")))
@@ -65,34 +74,69 @@ class DepthStream:
         timed = (None, Timing.MISSING) if times is None else point_times(np.asarray(times)[kept], stamp_ns - EPOCH_NS)
         self._intake.add_sweep(self._intake.lidars[0], Sweep(stamp_ns, "lidar", returns, *timed, None, origin), stamp_s)
         self._ready(stamp_s)
+        if frozen := self._intake.lidars[0].health.faults.pop(Cause.FROZEN, None):
+            raise FaultError(Cause.FROZEN, frozen[1])
 
     def complete(self, rgb: np.ndarray, stamp_s: float, odom_from_lidar: np.ndarray | None = None) -> Completion:
-        """`rgb` is uint8 HxWx3. It is a ValueError if no sweep is recent enough, or none of its returns is in view."""
-        rgb = np.ascontiguousarray(rgb)
+        """`rgb` is uint8 HxWx3. It is a ValueError if no sweep is recent enough, or none of its returns is in view.
+
+        `camera.time_offset` is added to the stamp, and `odom_from_lidar` is the pose at that instant.
+        The result is registered to `image` and `K`.
+        """
+        rgb = np.array(rgb, order="C")
         if rgb.dtype != np.uint8 or rgb.ndim != 3 or rgb.shape[2] != 3:
             raise ValueError(f"rgb must be uint8 HxWx3, not {rgb.dtype} {rgb.shape}")
         check_image_size(rgb.shape[1], rgb.shape[0])
         self._camera.health.faults.clear()
-        self._camera.add_image(Image(self._posed(stamp_s, odom_from_lidar), "optical", rgb.nbytes, rgb.copy), stamp_s)
-        for job in self._ready(stamp_s):
+        offset_s = self._camera.settings.time_offset
+        image = Image(self._posed(stamp_s, odom_from_lidar, offset_s), "optical", rgb.reshape(-1), lambda: rgb)
+        self._camera.add_image(image, stamp_s + offset_s)
+        for job in self._ready(stamp_s + offset_s):
             result = self._engine.pipeline(job)
             self.memory, self._last = result.memory, result
             return result.completion._replace(trusted=result.depth > 0)
         cause, (_, text) = self._camera.health.faults.popitem()
         raise FaultError(cause, text)
 
+    @property
+    def image(self) -> np.ndarray:
+        """The last image as its depth sees it: rectified, scaled, and turned back if the camera has slipped."""
+        return self._result.projected.rgb.copy()
+
+    @property
+    def K(self) -> np.ndarray:
+        """Of `image` and the depth."""
+        return self._result.projected.K.copy()
+
+    @property
+    def finding(self) -> Finding:
+        """What the watcher believed of the calibration when the last image was completed."""
+        return self._last.finding if self._last else NOTHING
+
+    @property
+    def warnings(self) -> list[str]:
+        """For the last image, in the node's words: a calibration that has slipped, or a sensor that repeats itself."""
+        now_s = self._result.job.arrival_s
+        repeats = [each.repeating(now_s) for each in self._intake.inputs.values()]
+        return [text for text in (self._result.slip, *repeats) if text]
+
     def dense_picture(self) -> np.ndarray:
         """Of the last image completed: metres for every pixel, and infinity for the sky."""
+        return self._result.dense()
+
+    @property
+    def _result(self) -> Result:
         if self._last is None:
             raise ValueError("there is no picture before an image has been completed")
-        return self._last.dense()
+        return self._last
 
-    def _posed(self, stamp_s: float, odom_from_lidar: np.ndarray | None) -> int:
+    def _posed(self, stamp_s: float, odom_from_lidar: np.ndarray | None, offset_s: float = 0.0) -> int:
         if not 0 <= stamp_s < 4e9:
             raise ValueError(f"the stamp is {stamp_s}; it must be seconds, from 0")
-        stamp_ns = EPOCH_NS + round(stamp_s * 1e9)
+        stamp_ns = EPOCH_NS + round(stamp_s * 1e9) + round(offset_s * 1e9)
         if odom_from_lidar is not None:
-            self._intake.tree.add("odom", "lidar", checked_rigid(odom_from_lidar, "odom_from_lidar"), stamp_ns, stamp_s)
+            pose = checked_rigid(odom_from_lidar, "odom_from_lidar")
+            self._intake.tree.add(self._odom, "lidar", pose, stamp_ns, stamp_s + offset_s)
         return stamp_ns
 
     def _ready(self, now_s: float) -> list[Job]:

@@ -14,7 +14,7 @@ from dc_ros.scene.motion import Compensation
 from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.inputs import SILENCE_S, WINDOW_S, Graph, Input, rate_hz
 
-MILD = (Cause.UNPAIRED, Cause.BUSY)  # these follow from the other faults, so they are told last
+MILD = (Cause.UNPAIRED, Cause.BUSY, Cause.SWEEPS)  # these follow from the other faults, so they are told last
 
 
 class Level(IntEnum):
@@ -57,9 +57,10 @@ class Health:
     def report(self, now_s: float, started_s: float, graph: Graph) -> Report:
         problems = {each.name: text for each in self.inputs if (text := each.problem(now_s, started_s, graph))}
         for cause, (at_s, text) in sorted(self.faults.items(), key=lambda item: item[0] in MILD):
-            if now_s - at_s < WINDOW_S:
+            if now_s - at_s < WINDOW_S and text not in problems.values():
                 problems[cause.value] = text
         values = {f"{each.name}_hz": f"{each.rate_hz(now_s):.1f}" for each in self.inputs}
+        values |= {f"{each.name}_repeats": str(each.repeats) for each in self.inputs if each.repeats}
         values |= {f"dropped_{cause.value}": str(count) for cause, count in self.drops.items()}
         silent = now_s - (self.inputs[0].heard_s or started_s) > SILENCE_S
         return Report(Level.ERROR if silent else Level.WARN if problems else Level.OK, problems, values)

@@ -33,6 +33,7 @@ class Hindsight:
         since_ns, tracking = lead.tracked_since_ns, lead.tracking
         if (
             lead.memory
+            and not job.frozen
             and lead.memory[-1].stamp_ns < since_ns
             and (still_ns := self._album.still_since_ns()) < thumbnail.stamp_ns
         ):

@@ -1,5 +1,6 @@
 """One input topic: what has come on it, and why nothing does."""
 
+import math
 import statistics
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -29,13 +30,33 @@ class Input:
     def __init__(self, name: str, topic: str, kinds: tuple[str, ...]) -> None:
         """`kinds` are the message types that it takes, the usual one first."""
         self.name, self.topic, self.kinds = name, topic, kinds
-        self.best_effort = False
+        self.best_effort = self.simulated = False
+        self.repeats, self.was_frozen, self._repeated = 0, False, (-math.inf, "")
         self.first_heard_s: float | None = None
         self._heard: deque[tuple[float, int]] = deque(maxlen=100)
 
     def heard(self, stamp_ns: int, now_s: float) -> None:
         self._heard.append((now_s, stamp_ns))
         self.first_heard_s = now_s if self.first_heard_s is None else self.first_heard_s
+
+    def repeated(self, frozen: bool, now_s: float) -> None:
+        """Its data has not changed for a while. `frozen` says that no simulator would explain that."""
+        self.repeats += 1
+        self.was_frozen |= frozen
+        if frozen or not self.simulated:
+            self._repeated = now_s, self.repeat_text(frozen)
+
+    def repeating(self, now_s: float) -> str | None:
+        return self._repeated[1] if now_s - self._repeated[0] < WINDOW_S else None
+
+    def repeat_text(self, frozen: bool) -> str:
+        lidar = self.kinds == LIDAR_KINDS
+        same = f"{self.topic} repeats one {'cloud' if lidar else 'image'} under new stamps"
+        if not frozen:
+            return f"{same}. Unless it is a noise-free simulator's, the sensor is frozen: restart its driver"
+        if lidar:
+            return f"the LiDAR is frozen: {same}, which are not used. Restart its driver"
+        return f"the camera is frozen or blind: {same} as the robot moves, and guides no depth. Check it and its driver"
 
     @property
     def heard_s(self) -> float | None:
@@ -54,6 +75,8 @@ class Input:
         if (quiet_s := now_s - (started_s if self.heard_s is None else self.heard_s)) >= SILENCE_S:
             latched = self.kinds == (messages.INFO,) and self._heard
             return None if latched else f"nothing has come on {self.topic} for {quiet_s:.0f} s{self._why_silent(graph)}"
+        if text := self.repeating(now_s):
+            return text
         if self.best_effort and self.kinds != (messages.INFO,) and (lost := self._lost_share(now_s)) > 0.1:
             return f"{lost:.0%} of {self.topic} is missing: {PROFILE_FIX}"
         return None

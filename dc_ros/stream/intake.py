@@ -87,6 +87,12 @@ class Intake:
         sweeps = []
         while self._pending and (placed := self._placed(now_s)):
             lidar = self._pending.popleft().lidar
+            lidar.repeats.judge(placed)
+            if lidar.repeats.lasting:
+                lidar.feed.input.repeated(lidar.repeats.frozen, now_s)
+            if lidar.repeats.frozen:
+                self.drop(FaultError(Cause.FROZEN, lidar.feed.input.repeat_text(frozen=True)), now_s, lidar.feed)
+                continue
             lidar.hold(placed)
             sweeps.append(placed)
             for camera in self.cameras.values() if placed.leads else ():

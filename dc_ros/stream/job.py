@@ -51,6 +51,7 @@ class Job(NamedTuple):
     sightings: tuple[Sighting, ...]  # the leading LiDAR's first
     arrival_s: float = 0.0  # of the later input
     camera_from_base: np.ndarray | None = None  # where TF has the robot's base
+    frozen: bool = False  # the image is an old one, under a new stamp
 
     @property
     def sweep(self) -> Sweep:

@@ -10,6 +10,7 @@ from dc_ros.scene.point_times import PointTimes
 from dc_ros.scene.scene import Placed
 from dc_ros.stream.health import Health
 from dc_ros.stream.inputs import LIDAR_KINDS, Input, input_name
+from dc_ros.stream.repeats import SweepRepeats
 
 # A sweep serves images for this many periods from its middle, so for under three from its start.
 FRESH_PERIODS = 2.4
@@ -26,6 +27,7 @@ class Lidar:
     point_times: PointTimes
     assembler: Assembler = field(default_factory=Assembler)
     recent: deque[Placed] = field(default_factory=lambda: deque(maxlen=MOST_HELD))
+    repeats: SweepRepeats = field(default_factory=SweepRepeats)
     had_odometry: bool = False
 
     def hold(self, placed: Placed) -> None:

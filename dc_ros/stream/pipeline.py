@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from dc_ros.calibration.finding import NOTHING, State
+from dc_ros.calibration.finding import NOTHING, Finding, State
 from dc_ros.calibration.slips import Sight
 from dc_ros.calibration.watcher import Watcher
 from dc_ros.completion.completer import DepthCompleter
@@ -45,17 +45,16 @@ class Pipeline:
 
     def __call__(self, job: Job) -> Result:
         mode, watcher = job.camera.settings.watcher, self._watchers[job.camera.name]
-        if mode == "none":
-            return self.complete(self.project(job))
-        finding = watcher.finding
+        finding = Finding(State.UNWATCHED) if mode == "none" else watcher.finding
         applied = finding if mode == "correct" and finding.state is State.SLIPPED else NOTHING
         projected = self.project(job.retimed(applied.time_offset_s) if applied.time_offset_s else job, applied.turn)
         try:
-            unguided = mode == "correct" and finding.state is State.FAR_OFF
+            unguided = job.frozen or (mode == "correct" and finding.state is State.FAR_OFF)
             return self.complete(projected, unguided=unguided)._replace(finding=finding)
         finally:  # also when no return lands in the image
-            time_s, placed = projected.job.image.stamp_ns / 1e9, job.sightings[0].placed
-            watcher.offer(Sight(time_s, projected.rgb, projected.K, projected.camera_from_lidar, placed, applied))
+            if mode != "none" and not job.frozen:
+                time_s, placed = projected.job.image.stamp_ns / 1e9, job.sightings[0].placed
+                watcher.offer(Sight(time_s, projected.rgb, projected.K, projected.camera_from_lidar, placed, applied))
 
     def project(self, job: Job, turn: np.ndarray = NOTHING.turn) -> Projected:
         """`turn` is the true camera from the stated one."""
