@@ -1,20 +1,26 @@
 """calibrate, check's verdicts and the watcher, on one simulated drive whose true rig is known."""
 
+import re
 from dataclasses import replace
 
 import cv2
 import numpy as np
 import pytest
 import yaml
-from support import STAMP, Recorded, rig, serve, settings_with, shifted
+from support import STAMP, Recorded, frozen, rig, serve, settings_with, shifted
 
+from dc_ros import DepthStream
 from dc_ros.calibration.finding import State
+from dc_ros.calibration.footage import Path
+from dc_ros.calibration.placement import quantities
 from dc_ros.calibration.verdict import Verdict
 from dc_ros.cli import main
+from dc_ros.evaluation.advice import how_to_drive
 from dc_ros.evaluation.calibrating import calibrate
 from dc_ros.evaluation.checkup import examine
 from dc_ros.geometry.rigid import apply, from_euler, from_quaternion, from_rotation_vector, invert, rotation_vector
 from dc_ros.msgs import messages
+from dc_ros.msgs.clouds import decode_points, field
 from dc_ros.msgs.images import decode_image
 from dc_ros.recordings.replay import Replay
 from dc_ros.rig.sensors import parse_extrinsics
@@ -113,6 +119,68 @@ def test_calibrate_says_how_to_drive(street):
         calibrate(Replay(street.until(0.15), settings_with()))
 
 
+def grainy(recording):
+    rng = np.random.default_rng(0)
+    return recording.edited("/image", lambda m: setattr(m, "data", m.data ^ rng.integers(0, 4, len(m.data), np.uint8)))
+
+
+STUCK = {
+    "the camera is frozen or blind": lambda drive: frozen(drive, "/image", 0),
+    "the images hardly change": lambda drive: grainy(frozen(drive, "/image", 0)),
+    "/points repeats one cloud": lambda drive: frozen(drive, "/points", 0),
+}
+
+
+@pytest.mark.parametrize("words", STUCK)
+def test_a_frozen_sensor_is_not_calibrated_and_no_other_part_is_blamed(drive, words):
+    with pytest.raises(ValueError, match=f"(?s)not calibrated: .*{words}"):
+        calibrate(Replay(STUCK[words](drive), settings_with()))
+    found = checked(STUCK[words](drive))
+    assert words in "".join(found.problems + found.doubts + found.notes) and all(words in p for p in found.problems)
+
+
+def test_calibrate_uses_the_views_from_before_a_freeze(long_drive):
+    result = calibrate(Replay(frozen(spoilt(long_drive, (1, 1, 1)), "/image", 3), settings_with()))
+    assert degrees_between(result.mount, TRUE) < 0.15
+
+
+VAGUE = {
+    "the rotation is known only to ± 3.0 degrees": lambda found: found._replace(
+        covariance=np.diag(quantities(rotation=np.radians(1.5)) ** 2)
+    ),
+    "the translation is known only to ± 50 cm": lambda found: found._replace(
+        covariance=np.diag(quantities(translation=0.25) ** 2)
+    ),
+    "the rotation about one axis or more is a guess": lambda found: found.holding(quantities(rotation=1) > 0),
+}
+
+
+@pytest.mark.parametrize("words", VAGUE)
+def test_calibrate_writes_nothing_that_its_bounds_do_not_support(drive, words, tmp_path, caplog, monkeypatch):
+    """The rig has no extrinsics, and a real fit is made as vague as a poor recording would leave it."""
+    monkeypatch.setattr("dc_ros.evaluation.calibrating.final", lambda footage, found: VAGUE[words](found))
+    bag = drive.until(1.5).without("/tf", "/tf_static").save(tmp_path / "bag")
+    assert main(["calibrate", bag, "-o", str(tmp_path / "rig.yaml")]) == 1
+    assert words in caplog.text and not (tmp_path / "rig.yaml").exists()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "speeds", "turns", "wanted"),
+    [
+        (15, [1, 0.3, 1], [0.3, -0.3, 0.3], []),
+        (5, [1, 0.3, 1], [0.6, -0.6, 0.6], ["10 s"]),
+        (15, [1, 0.3, 1], 0.2, ["both ways"]),
+        (15, 1, [0.3, -0.3, 0.3], ["change speed"]),
+        (15, 0, 0, ["10 s", "both ways", "change speed"]),
+    ],
+)
+def test_the_advice_asks_only_for_what_the_drive_lacked(seconds, speeds, turns, wanted):
+    route, times_s = Route(speeds, turns, np.linspace(0, seconds, 3)), np.arange(0, seconds, 0.1)
+    on_its_side = from_euler((0, 0, 0), roll=1.5)
+    advice = how_to_drive(Path(times_s, [route.pose(time_s) @ on_its_side for time_s in times_s]))
+    assert [words for words in ("10 s", "both ways", "change speed") if words in advice] == wanted
+
+
 def with_focal(recording, share):
     def edit(message):
         message.k, message.p = np.array(message.k), np.array(message.p)
@@ -162,6 +230,18 @@ def test_check_blames_deskewing_that_is_done_twice():
     drive = Deskewed(frames=25, size=DRIVE.size, focal=DRIVE.focal, pattern=rosette(6000), route=ROUTE)
     found = checked(Recorded.of(drive))
     assert len(found.problems) == 1 and "lidar.deskewed" in found.problems[0], found.facts
+    assert found.facts["rings"] == "none found" and "ring" not in found.facts["held-out error"]
+
+
+def test_check_takes_no_drivers_delay_for_a_clock_offset_and_gives_its_error_a_peer(drive):
+    delayed = Recorded(
+        r._replace(time_ns=r.time_ns + 82 * 10**6 * (r.topic == "/points")) for r in drive.until(0.5).all
+    )
+    facts = examine(Replay(delayed, settings_with())).facts
+    assert facts["clocks"].startswith("within 0.5 s") and not any("0.082" in fact for fact in facts.values())
+    ours, plain = map(int, re.findall(r"MAE (\d+) mm", facts["held-out error"]))
+    assert ours < plain and "every other ring" in facts["held-out error"]
+    assert "37.0 s ahead" in checked(late(drive.until(0.5), 37)).facts["clocks"]
 
 
 def test_check_does_not_pass_a_rig_that_is_slightly_off(drive):
@@ -203,6 +283,21 @@ def test_the_watcher_turns_a_knocked_cameras_image_back(long_drive):
     assert np.hypot(*cv2.phaseCorrelate(*grey)[0]) < 300 * np.radians(0.3)
     stored = parse_extrinsics(last.slip.split('"')[1])
     assert degrees_between(stored, from_rotation_vector(np.radians(knock)) @ TRUE) < 0.3
+
+
+def test_python_gets_the_finding_and_the_image_that_was_turned_back(long_drive):
+    knock, stream = (1.2, -1.2, 1.0), DepthStream(DRIVE.K, TRUE, {"model": "morphological"})
+    for topic, time_ns, message in knocked(long_drive, knock, 0.3).records(["/points", "/image"]):
+        pose = DRIVE.odom_from_base(time_ns) @ DRIVE.base_from_lidar
+        if topic == "/points":
+            stream.add_sweep(decode_points(message), time_ns / 1e9, field(message, "time").ravel(), pose)
+        elif time_ns > STAMP:
+            stream.complete(decode_image(message), time_ns / 1e9, pose)
+    assert stream.finding.state is State.SLIPPED and "The image is corrected" in stream.warnings[0]
+    assert degrees_between(stream.finding.turn, from_rotation_vector(np.radians(knock))) < 0.3
+    sound = decode_image(list(long_drive.records(["/image"]))[-1].message)
+    grey = [cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)[20:-20, 20:-20].astype("f4") for rgb in (stream.image, sound)]
+    assert np.hypot(*cv2.phaseCorrelate(*grey)[0]) < 300 * np.radians(0.3)
 
 
 def test_the_watcher_corrects_a_late_clock(long_drive):

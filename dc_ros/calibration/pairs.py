@@ -13,6 +13,7 @@ TURN = np.radians(8)  # a pair ends sooner where the rig has turned this much
 LEAST = 0.3  # of either, for a pair to be worth having
 LONGEST_S = 2.5
 NEAREST_SCAN_S = 0.3
+ALIKE = 0.7
 
 
 class Pair(NamedTuple):
@@ -57,6 +58,12 @@ def choose_pairs(footage: Footage, time_offset_s: float, most: int) -> list[Pair
         Pair(views[a], views[b], _deskewed(scan, path), scan.time_s, *map(float, _apart(poses[a], poses[b])))
         for a, b, scan in spread(found, most)
     ]
+
+
+def look_alike(pairs: list[Pair]) -> bool:
+    """Whether their views are much the same, though they lie apart. Real drives correlate by about 0.2."""
+    textures = ([view.levels[-2].texture.ravel().astype(np.float32) for view in pair[:2]] for pair in pairs)
+    return bool(np.median([a @ b / (np.sqrt((a @ a) * (b @ b)) + 1) for a, b in textures]) > ALIKE)
 
 
 def spread(items: list, most: int) -> list:

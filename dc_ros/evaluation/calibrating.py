@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from dc_ros.calibration.estimator import RIG_AND_LENS, Estimate, final, refine, search
-from dc_ros.calibration.placement import ZOOM, Placement
+from dc_ros.calibration.placement import ROTATION, TIME, TRANSLATION, ZOOM, Placement
 from dc_ros.calibration.verdict import EFFORT, SURE, TOLERANCE
 from dc_ros.evaluation.filming import Filming
 from dc_ros.evaluation.rig_check import why_not
@@ -20,6 +20,12 @@ from dc_ros.stream import pictures
 from dc_ros.stream.job import Job
 
 MOST_FRAMES = 6000
+WIDEST = 2  # tolerances, for the 95 % bounds of what is written
+QUANTITIES = (
+    ("rotation", ROTATION, 180 / np.pi, "degrees", 1),
+    ("translation", TRANSLATION, 100, "cm", 0),
+    ("time offset", slice(TIME, TIME + 1), 1000, "ms", 0),
+)
 NO_MOUNT = {Cause.NO_TF, Cause.SAME_FRAME, Cause.NOT_OPTICAL}
 
 
@@ -43,6 +49,8 @@ def calibrate(replay: Replay) -> Calibrated:
         filming = _film(replay, label)
     if filming.first is None:
         raise ValueError("\n".join([f"{label}no cloud could be paired with an image", *replay.drops()]))
+    if stuck := filming.stuck:
+        raise ValueError(f"{label}not calibrated: {stuck}")
 
     found, footage = None, filming.footage()
     with tqdm(total=4, desc=f"{label}fitting", unit="stage", leave=False) as bar:
@@ -58,7 +66,9 @@ def calibrate(replay: Replay) -> Calibrated:
             _refuse_wrong_lens(stage(refine, found.placement if found else start, RIG_AND_LENS, EFFORT), label)
             found = found and stage(final, found)
     if not found:
-        raise ValueError(f"{label}not calibrated: {why_not(filming)}")
+        raise ValueError("\n".join([f"{label}not calibrated: {why_not(filming)}", *replay.repeats().values()]))
+    if vague := _unsupported(found, filming.given if had_mount else None):
+        raise ValueError(f"{label}not calibrated: {' and '.join(vague)}, so {why_not(filming, found)}")
     mount, job = filming.first.as_mount(found.placement.camera_from_lidar), filming.middle or filming.first.job
     after = job.mounted(mount).retimed(found.placement.time_offset_s)
     picture = np.vstack([_overlay(replay, each) for each in (job, after)])
@@ -81,6 +91,18 @@ def _refuse_wrong_lens(lens: Estimate | None, label: str) -> None:
             f"{label}not calibrated: the intrinsics are wrong, as the images fit a focal length "
             f"{100 * lens.placement.zoom:+.0f} % from the stated one. Calibrate the camera first"
         )
+
+
+def _unsupported(found: Estimate, given: Placement | None) -> list[str]:
+    """A value is written only if it is the given one, or is known about as well as `check` asks of a rig."""
+    bounds, turned = 2 * found.sigma, np.linalg.norm(found.start.change_from(given)[ROTATION]) if given else np.inf
+    vague = [
+        f"the {name} is known only to ± {unit * bounds[part].max():.{digits}f} {unit_name}"
+        for name, part, unit, unit_name, digits in QUANTITIES
+        if (bounds[part] > WIDEST * TOLERANCE[part]).any()
+    ]
+    guessed = turned > TOLERANCE[ROTATION].max() and not found.free[ROTATION].all()
+    return vague + ["the rotation about one axis or more is a guess"] * bool(guessed)
 
 
 def _overlay(replay: Replay, job: Job) -> np.ndarray:

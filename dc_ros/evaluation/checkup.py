@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 
 from dc_ros.calibration.verdict import Verdict
+from dc_ros.completion.completer import DepthCompleter
 from dc_ros.evaluation.filming import Filming
 from dc_ros.evaluation.held_out import Sweep, sweep_of
 from dc_ros.evaluation.rig_check import check_rig
@@ -15,6 +16,7 @@ from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs.messages import frame_name
 from dc_ros.recordings.replay import Replay
 from dc_ros.stream import pictures
+from dc_ros.stream.camera_feed import OTHER_CLOCK_S
 from dc_ros.stream.intake import Job
 from dc_ros.stream.pipeline import Pipeline
 
@@ -43,7 +45,9 @@ def examine(replay: Replay) -> Findings:
     jobs, motions, filming = _sample(replay)
     _timing(replay, jobs, found)
     paired, dropped = motions.total(), camera.health.drops.total() - camera.health.drops[Cause.BAD_TF]
-    (found.problems if dropped > paired else found.notes).extend(replay.drops())
+    (found.problems if dropped > paired or camera.health.drops[Cause.FROZEN] else found.notes).extend(replay.drops())
+    for each, text in replay.repeats().items():
+        (found.problems if each.was_frozen else found.notes).append(text)
     if not jobs:
         if Cause.NOT_OPTICAL in camera.health.faults:  # an inverted transform looks like that too
             frame = frame_name(next(replay.recording.records([camera.input.topic])).message.header.frame_id)
@@ -101,10 +105,14 @@ def _timing(replay: Replay, jobs: list[Job], found: Findings) -> None:
             found.facts[name] = f"{each.topic}, {count} messages at {each.rate_hz():.1f} Hz"
     (camera,) = replay.intake.cameras.values()
     if (offset := camera.clock_offset_s(replay.intake.lidars[0])) is not None:
-        found.facts["clock offset"] = f"{offset:+.3f} s (camera less LiDAR, for messages recorded together)"
+        found.facts["clocks"] = (
+            f"within {OTHER_CLOCK_S:g} s of each other, which is all that arrival times can show"
+            if abs(offset) < OTHER_CLOCK_S
+            else f"the camera's is about {abs(offset):.1f} s {'ahead of' if offset > 0 else 'behind'} the LiDAR's"
+        )
     if jobs:
         offsets = [job.image.stamp_ns - job.sweep.stamp_ns for job in jobs]
-        found.facts["pairing offset"] = f"{np.median(offsets) / 1e6:+.1f} ms"
+        found.facts["pairing offset"] = f"{np.median(offsets) / 1e6:+.1f} ms from a sweep's stamp to that of its image"
 
 
 def _chain(replay: Replay, job: Job) -> str:
@@ -119,6 +127,9 @@ def _quality(pipeline: Pipeline, sweeps: list[Sweep], coverages: list[float], fo
     found.facts["rings"] = str(rings)
     if coverages:
         found.facts["coverage"] = f"{np.mean(coverages):.0%} of the image is published"
-    scores = Scores.of(pipeline.completer, (sweep.with_lines(None) for sweep in sweeps))
-    if scores.rows:
-        found.facts["held-out error"] = f"{scores}, with every other ring hidden"
+    frames, model = [sweep.with_lines(None) for sweep in sweeps], pipeline.settings.model
+    if (scores := Scores.of(pipeline.completer, frames)).rows:
+        hidden = "every other ring" if sweeps[0].has_rings else "a random half of the returns"
+        peer, name = ("base", "the model base") if model == "morphological" else ("morphological", "a plain fill")
+        compared = Scores.of(DepthCompleter(peer, "cpu", pipeline.settings.threads), frames)
+        found.facts["held-out error"] = f"{scores} with {hidden} hidden; {name} has {compared}"

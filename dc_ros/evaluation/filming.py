@@ -9,7 +9,7 @@ import numpy as np
 
 from dc_ros.calibration.estimator import FEWEST_PAIRS
 from dc_ros.calibration.footage import Footage, Path, Scan, Trail, View
-from dc_ros.calibration.pairs import choose_pairs, progress
+from dc_ros.calibration.pairs import choose_pairs, look_alike, progress
 from dc_ros.calibration.placement import Placement
 from dc_ros.calibration.sweeps import scan_of, step_by_sweeps, step_by_tf
 from dc_ros.fault import FaultError
@@ -23,10 +23,7 @@ from dc_ros.stream.projected import Projected
 
 MOST_VIEWS = 160
 SPACING = 0.12  # of the distance between a pair's views: nearer views add little
-HOW_TO_DRIVE = (
-    "Record 10 s or more while driving past textured things, 2 to 20 m away, that stand still. "
-    "Turn both ways, and change speed"
-)
+UNCHANGING = "the images hardly change while the rig moves: the camera is frozen or covered, or sees nothing near"
 
 
 class Filming:
@@ -42,6 +39,7 @@ class Filming:
         self._views: list[View] = []
         self._scans: list[Scan] = []
         self._stamps_s: list[float] = []
+        self._kept_job: Job | None = None
         self.first: Projected | None = None
         self.middle: Job | None = None  # one from the thick of the drive
         self.fixed = True  # the camera has not moved in the cloud's frame
@@ -54,6 +52,16 @@ class Filming:
     def moved(self) -> bool:
         footage = self.footage()
         return footage is not None and len(choose_pairs(footage, 0, FEWEST_PAIRS)) == FEWEST_PAIRS
+
+    @property
+    def stuck(self) -> str:
+        """Why the views cannot follow the rig's motion, if they cannot. A fit would explain that by an absurd rig."""
+        footage = self.footage()
+        pairs = choose_pairs(footage, 0, 2 * FEWEST_PAIRS) if footage else []
+        if len(pairs) >= FEWEST_PAIRS:
+            return UNCHANGING if look_alike(pairs) else ""
+        inputs = self._replay.intake.inputs.values()
+        return "; ".join(each.repeat_text(frozen=True) for each in inputs if each.was_frozen)
 
     @property
     def given(self) -> Placement:
@@ -74,7 +82,7 @@ class Filming:
         self._follow(placed)
         range_m = self._scans[-1].range_m if self._scans else 0
         moved = (progress(kept, trail.pose, range_m) for kept, trail in zip(self._kept_at, self._trails, strict=True))
-        if first is None or max(moved) > SPACING:
+        if first is None or (max(moved) > SPACING and not self._repeats_last_view(job)):
             with suppress(FaultError):
                 self._keep(self._replay.pipeline.project(job.mounted(job.mount.camera_from_lidar)))
 
@@ -108,6 +116,12 @@ class Filming:
         assert self.first
         return rigid(np.eye(3), self.first.camera.shift) @ mount @ rigid(np.eye(3), self.first.job.sweep.origin)
 
+    def _repeats_last_view(self, job: Job) -> bool:
+        last = self._kept_job
+        return last is not None and (
+            np.array_equal(job.image.data, last.image.data) or np.array_equal(job.sweep.points, last.sweep.points)
+        )
+
     def _follow(self, placed: Placed) -> None:
         alone = Placed(placed.sweep, Motion(Compensation.NO_ODOMETRY))
         self._scene.add(alone)
@@ -127,7 +141,7 @@ class Filming:
             self._scans.append(scan_of(job.sweep))
             self._stamps_s.append(job.sweep.stamp_ns / 1e9)
             self.middle = job if len(self._views) <= 20 else self.middle
-            self._kept_at = [trail.pose for trail in self._trails]
+            self._kept_job, self._kept_at = job, [trail.pose for trail in self._trails]
 
 
 def _contradicts(by_sweeps: Path, by_tf: Path) -> bool:

@@ -9,7 +9,8 @@ from dc_ros.calibration.estimator import Estimate, likeness_of
 from dc_ros.calibration.outlines import plainly_better
 from dc_ros.calibration.placement import ROTATION, TIME, TRANSLATION, Placement
 from dc_ros.calibration.verdict import BETTER, EFFORT, Judgement, Part, Verdict, judge
-from dc_ros.evaluation.filming import HOW_TO_DRIVE, Filming
+from dc_ros.evaluation.advice import how_to_drive
+from dc_ros.evaluation.filming import Filming
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.msgs.sweep import Timing
 from dc_ros.rig.sensors import extrinsics_text
@@ -27,6 +28,8 @@ class RigCheck(NamedTuple):
 
 def check_rig(filming: Filming) -> RigCheck:
     assert filming.first
+    if stuck := filming.stuck:
+        return RigCheck(Verdict.UNVERIFIED, "not measured", [stuck])
     footage, others = filming.footage(), [pose for _, pose in filming.inversions()]
     judged = judge(footage, filming.given, others) if footage else Judgement(Verdict.UNVERIFIED)
     found, summary = judged.found, _summary(judged.found, filming.given) if judged.found else "not measured"
@@ -63,13 +66,15 @@ def why_not(filming: Filming, found: Estimate | None = None) -> str:
         return (
             "the camera moves in the cloud's frame. Record the cloud in the LiDAR's own frame, and hold any joint still"
         )
+    footage = filming.footage()
+    advice = how_to_drive(footage.path if footage else None)
     if found:
-        return f"the recording leaves it in doubt whether the calibration is within tolerance. {HOW_TO_DRIVE}"
+        return f"the recording leaves it in doubt whether the calibration is within tolerance. {advice}"
     if not filming.moved:
-        return f"the calibration shows only in motion, and the rig hardly moves or cannot be tracked. {HOW_TO_DRIVE}"
+        return f"the calibration shows only in motion, and the rig hardly moves or cannot be tracked. {advice}"
     return (
         "the images do not match the returns under any mounting that was tried: the scene is too plain, dark or busy, "
-        f"or the calibration is far off. Look at the overlay. {HOW_TO_DRIVE}"
+        f"or the calibration is far off. Look at the overlay. {advice}"
     )
 
 
