@@ -54,8 +54,9 @@ class Watcher:
                 self._detector.take(sight, self._trail)
 
     def _within_budget(self, detector: SlipDetector, sight: Sight, trail: Trail) -> None:
-        self._credit_s = min(self._credit_s + SHARE * abs(sight.time_s - self._credited_at_s), BURST_S)
-        self._credited_at_s, started_s = sight.time_s, time.thread_time()
+        now_s = sight.placed.arrival_s  # by the stamps, a bag that is played fast would get more than the share
+        self._credit_s = min(self._credit_s + SHARE * abs(now_s - self._credited_at_s), BURST_S)
+        self._credited_at_s, started_s = now_s, time.thread_time()
         if self._credit_s > -BURST_S:
             detector.take(sight, trail, may_look=self._credit_s > 0)
         self._credit_s -= time.thread_time() - started_s

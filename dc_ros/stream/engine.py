@@ -23,7 +23,7 @@ class Engine:
         self.pipeline = Pipeline(settings, live=live)
 
     def jobs_of(self, work: Work) -> list[Job]:
-        """Every sweep enters the scene, whichever of the jobs are then served."""
+        """With every sweep in the scene. A worker that must keep up with the sensors asks a Triage instead."""
         for placed in work.sweeps:
             self.scene.add(placed)
         return work.jobs
