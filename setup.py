@@ -40,7 +40,15 @@ setup(
         "torch": ["torch>=2.6"],
         "train": ["h5py>=3.6", "matplotlib>=3.6", "scipy>=1.8", "tensorboard>=2.12", "torch>=2.6"],
         "export": ["onnxscript>=0.2", "torch>=2.6"],
-        "test": ["import-linter>=2.1", "mypy>=1.10", "pytest>=6.2", "ruff>=0.6", "scipy>=1.8", "types-PyYAML"],
+        "test": [
+            "import-linter>=2.1",
+            "mypy>=1.10",
+            "pytest>=6.2",
+            "ruff>=0.6",
+            "scipy>=1.8",
+            "types-PyYAML",
+            'cyclonedds>=11; platform_machine == "x86_64" and python_version < "3.14"',
+        ],
     },
     entry_points={"console_scripts": ["completion_node = dc_ros.ros.main:main", "dc-ros = dc_ros.cli:main"]},
 )

@@ -1,6 +1,7 @@
 """The node over real rclpy and DDS, in two processes."""
 
 import copy
+import os
 import subprocess
 import sys
 import time
@@ -10,7 +11,7 @@ import dds
 import numpy as np
 import pytest
 from dds import running, until
-from support import RIGS, Recorded, bags, points_in, renamed, rig, scan_message, shifted
+from support import RIGS, Recorded, bags, frozen, noisy, points_in, renamed, rig, scan_message, shifted
 
 from dc_ros.cli import main
 from dc_ros.geometry.rigid import invert
@@ -212,7 +213,15 @@ def test_a_second_cameras_depth_is_given_a_frame_at_its_centre(street, tmp_path)
     assert infos[0].p[3] == 0 and np.allclose(messages.matrix_of(edge.transform)[:3, 3], (0.3, 0, 0))
 
 
-@pytest.mark.parametrize(("name", "value", "cause"), [("threads", 0, "from 1 to 64"), ("model", "a: #b", "'a: #b'")])
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("threads", 0, "from 1 to 64"),
+        ("model", "a: #b", "'a: #b'"),
+        ("qos_overrides./points.subscription.reliability", "fast", "best_effort"),
+        ("qos_overrides./depth_completion/marks.publisher.depht", 1, "no policy"),
+    ],
+)
 def test_a_bad_parameter_stops_start_up(name, value, cause):
     with dds.node_process({}, {name: value}, stderr=subprocess.PIPE, text=True) as process:
         said = process.communicate(timeout=60)[1]
@@ -272,3 +281,86 @@ def test_a_live_livox_is_read_where_its_package_is_installed(street, tmp_path):
         peer.play(street.until(0).without("/points"))
         publisher.publish(message)
         assert np.isfinite(depth_in(until(lambda: heard)[0])).mean() > 0.3
+
+
+def test_qos_overrides_reach_publishers_and_subscriptions(street, tmp_path):
+    from rclpy.qos import DurabilityPolicy, ReliabilityPolicy, qos_profile_sensor_data
+
+    overrides = {
+        "qos_overrides./depth_completion/marks.publisher.reliability": "best_effort",
+        "qos_overrides./depth_completion/scan.publisher.durability": "transient_local",
+        "qos_overrides./cloud.subscription.reliability": "best_effort",
+        "qos_overrides./someone/elses.publisher.reliability": "whatever",
+    }
+    with running(tmp_path, {"points": "/cloud"}, **overrides) as peer:
+        marks, publishers = [], peer.node.get_publishers_info_by_topic
+        kind = dds.ros_type(messages.CLOUD)
+        peer.node.create_subscription(kind, "/depth_completion/marks", marks.append, qos_profile_sensor_data)
+        peer.play(Recorded(street.without("/points").all + renamed(street, points="/cloud")), laps=2)
+        until(lambda: marks)
+        offered = {name: publishers(f"/depth_completion/{name}")[0].qos_profile for name in ("marks", "scan", "points")}
+        asked = {name: peer.node.get_subscriptions_info_by_topic(name)[0].qos_profile for name in ("/cloud", "/image")}
+    everything = offered | asked
+    assert [name for name, qos in everything.items() if qos.reliability == ReliabilityPolicy.BEST_EFFORT] == [
+        "marks",
+        "/cloud",
+    ]
+    assert [name for name, qos in offered.items() if qos.durability == DurabilityPolicy.TRANSIENT_LOCAL] == ["scan"]
+
+
+def test_a_burst_is_answered_with_its_last_frame_and_the_diagnostics_say_what_was_left_out(street, tmp_path):
+    with running(tmp_path, threads=1) as peer:
+        heard = peer.listen("dense/image_rect", keep=stamp_ns)
+        peer.play(Recorded(r for lap in range(6) for r in shifted(street, lap).all), rate=30)
+        until(lambda: heard and heard[-1] == stamp_ns(street.first("/image")) + 59 * 10**8)
+        message, values = peer.status()
+    assert len(heard) < 60 and int(values["dropped_sweeps"]) > 0 and "the memory takes fewer sweeps" in message
+
+
+def test_a_frozen_lidar_silences_the_node_which_says_why(street, tmp_path):
+    with running(tmp_path) as peer:
+        heard = peer.listen("depth/camera_info", keep=stamp_ns)
+        peer.play(frozen(noisy(street), "/points", 0.4))
+        until(lambda: "the LiDAR is frozen: /points" in peer.status()[0] and "the LiDAR is frozen" in peer.log)
+    assert 0 < max(heard) - stamp_ns(street.first("/points")) < 0.5e9
+
+
+def test_a_large_graph_costs_few_questions():
+    from dc_ros.ros.graph import Offers
+
+    with dds.spinning("crowd") as node:
+        for index in range(300):
+            node.create_publisher(dds.ros_type((messages.CLOUD, "std_msgs/msg/Empty")[index % 2]), f"/t{index}", 1)
+        node.create_publisher(dds.ros_type("std_msgs/msg/Empty"), "/zz", 1)
+        until(lambda: "/zz" in dict(node.get_topic_names_and_types()))
+        asked, ask = [], node.get_publishers_info_by_topic
+        node.get_publishers_info_by_topic = lambda name: asked.append(name) or ask(name)
+        offers = Offers(node, ["/zz", "/absent"])
+        assert not asked and offers["/zz"] == ["std_msgs/msg/Empty"] and offers["/t0"] == [messages.CLOUD]
+        assert "/absent" not in offers and len(asked) < 20
+
+
+PLAIN_DDS = """
+import os, sys
+from dataclasses import dataclass
+from cyclonedds import domain, idl, pub, topic
+@dataclass
+class Cloud(idl.IdlStruct, typename="sensor_msgs::msg::dds_::PointCloud2_"):
+    data: str
+participant = domain.DomainParticipant(int(os.environ["ROS_DOMAIN_ID"]))
+names = "rt/lidar/0/points", "rt/two//slashes", "rt/ends/"
+writers = [pub.DataWriter(participant, topic.Topic(participant, name, Cloud)) for name in names]
+sys.stdin.read()
+"""
+LOOPBACK = (
+    '<General><Interfaces><NetworkInterface name="lo"/></Interfaces><AllowMulticast>false</AllowMulticast></General>'
+    '<Discovery><ParticipantIndex>auto</ParticipantIndex><Peers><Peer address="127.0.0.1"/></Peers></Discovery>'
+)
+
+
+def test_topic_names_that_ros_would_not_allow_stop_nothing(tmp_path):
+    pytest.importorskip("cyclonedds")
+    command, environment = [sys.executable, "-c", PLAIN_DDS], os.environ | {"CYCLONEDDS_URI": LOOPBACK}
+    with running(tmp_path) as peer, subprocess.Popen(command, stdin=subprocess.PIPE, env=environment):
+        until(lambda: "/lidar/0/points" in dict(peer.node.get_topic_names_and_types()), 30)
+        assert "nothing has come on /points" in [peer.status()[0] for _ in range(4)][-1]

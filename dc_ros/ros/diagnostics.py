@@ -5,28 +5,17 @@ from collections.abc import Mapping
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 
 from dc_ros.stream.health import Level, Report
-from dc_ros.stream.inputs import Graph
 
-REPEAT_LOG_S = 10.0
+KIND, REPEAT_LOG_S = "diagnostic_msgs/msg/DiagnosticArray", 10.0
 
 
 class Diagnostics:
-    def __init__(self, node: Node, hardware: str) -> None:
-        self._node, self._hardware = node, hardware
-        self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 5)
+    def __init__(self, node: Node, publisher: Publisher, hardware: str) -> None:
+        self._node, self._publisher, self._hardware = node, publisher, hardware
         self._logged: dict[str, float] = {}
-
-    def graph(self) -> Graph:
-        own, graph = f"{self._node.get_fully_qualified_name()}/", {}
-        for name, kinds in self._node.get_topic_names_and_types():
-            # rclpy would answer for the topic that the name is remapped to. We do not use this one, so others do.
-            if self._node.resolve_topic_name(name) == name:
-                kinds = [offer.topic_type for offer in self._node.get_publishers_info_by_topic(name)]
-            if kinds and not name.startswith(own):
-                graph[name] = kinds
-        return graph
 
     def publish(self, reports: Mapping[str, Report], now_s: float) -> None:
         """`reports` are by sensor. Without a list of sensors there is one, named ''."""

@@ -9,13 +9,16 @@ from typing import Any
 
 from rclpy.clock import Clock, ClockType
 from rclpy.node import Node
+from rclpy.publisher import Publisher
+from rclpy.qos import QoSProfile
 
 from dc_ros.allocator import release_freed
 from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs import messages
-from dc_ros.ros import parameters
+from dc_ros.ros import diagnostics, parameters
 from dc_ros.ros.convert import ros_type, to_ros
-from dc_ros.ros.diagnostics import Diagnostics
+from dc_ros.ros.graph import Offers
+from dc_ros.ros.qos import QosOverrides
 from dc_ros.ros.subscriptions import LATCHED, MatchedSubscription
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.health import Health
@@ -25,11 +28,12 @@ from dc_ros.stream.job import Job
 from dc_ros.stream.outputs import OUTPUTS, OwnFrames
 from dc_ros.stream.result import Result
 from dc_ros.stream.settings import NODE_NAME, Settings
+from dc_ros.stream.triage import Triage
 from dc_ros.stream.warm_up import warm_up
 
 POLL_S, MATCH_S, REPORT_S = 0.005, 0.2, 1.0
-IN_TIME_STEPS = 4
 BUSY = FaultError(Cause.BUSY, "frames come faster than they are served. Use model tiny, or a smaller camera.scale")
+SKIPPED = FaultError(Cause.SWEEPS, "time is short, so the memory takes fewer sweeps than come, and frames stay fresh")
 
 
 class CompletionNode(Node):
@@ -38,25 +42,32 @@ class CompletionNode(Node):
         settings = parameters.declare(self, self._on_settings)
         topics = self._input_topics(settings)
         self._engine = Engine(settings, topics, live=True)
+        outputs = [f"~/{input_name(camera, name)}" for camera in settings.each_camera() for name in OUTPUTS]
+        published = [self.resolve_topic_name(name) for name in (*outputs, "/diagnostics", "/tf_static")]
+        self._overrides = QosOverrides(self, published, list(topics.values()))
         self._intake = self._engine.intake
+        for each in self._intake.inputs.values():
+            each.simulated = self.get_parameter("use_sim_time").value
         self._lock = threading.Condition()  # guards the intake, with each sensor's health
-        self._diagnostics = Diagnostics(self, str(self._engine.pipeline.completer.device))
+        device = str(self._engine.pipeline.completer.device)
+        self._diagnostics = diagnostics.Diagnostics(self, self._publisher(diagnostics.KIND, "/diagnostics"), device)
         self._described: dict[str, str] = {}
         self._own_frames = OwnFrames()
         self._tf_static: Any = None
-        self._steps_in_time = 0
+        self._triage = Triage()
 
         self._outputs = {
             camera: {
-                name: self.create_publisher(ros_type(output.kind), f"~/{input_name(camera, name)}", 5)
-                for name, output in OUTPUTS.items()
+                name: self._publisher(output.kind, f"~/{input_name(camera, name)}") for name, output in OUTPUTS.items()
             }
             for camera in self._intake.cameras
         }
         inputs = [(name, each.kinds, 10) for name, each in self._intake.inputs.items()]
         inputs += [(name, (messages.TF,), 100) for name in ("tf", "tf_static")]
         self._inputs = {
-            name: MatchedSubscription(self, kinds, topics[name], partial(self._on_message, name), depth)
+            name: MatchedSubscription(
+                self, kinds, topics[name], partial(self._on_message, name), depth, self._overrides
+            )
             for name, kinds, depth in inputs
         }
         # A bag may replay /tf_static unlatched while the robot's own is latched, so both are heard.
@@ -92,6 +103,10 @@ class CompletionNode(Node):
             topics[name] = remapped if own else topics[name].removesuffix("/compressed") + "/compressed"
         return topics | {name: self.resolve_topic_name(f"/{name}") for name in ("tf", "tf_static")}
 
+    def _publisher(self, kind: str, name: str, usual: QoSProfile | None = None) -> Publisher:
+        qos = self._overrides.applied(self.resolve_topic_name(name), "publisher", usual or QoSProfile(depth=5))
+        return self.create_publisher(ros_type(kind), name, qos)
+
     def _on_settings(self, settings: Settings) -> None:
         self._engine.pipeline.settings = settings
 
@@ -125,37 +140,41 @@ class CompletionNode(Node):
                     self._intake.drop(fault, time.monotonic())
 
     def _step(self) -> None:
-        jobs = self._engine.jobs_of(self._next_work())
-        newest = {job.camera.name: job for job in jobs}
-        # A brief stall is made up for. If the worker keeps falling behind, only the newest frames are served.
-        catching_up = len(jobs) <= 2 * len(newest) and self._steps_in_time >= IN_TIME_STEPS
-        self._steps_in_time = 0 if len(jobs) > len(newest) else self._steps_in_time + bool(jobs)
-        for job in jobs:
-            try:
-                if catching_up or job is newest[job.camera.name]:
-                    self._publish(self._engine.pipeline(job))
-                else:
-                    self._drop(job, BUSY)
-            except FaultError as fault:
-                self._drop(job, fault)
-        if jobs or not self._intake.waiting:
-            self._engine.scene.tidy()
+        choice, scene = self._triage.choose(self._next_work()), self._engine.scene
+        with self._lock:
+            for job in choice.dropped:
+                self._engine.dropped(job, BUSY, time.monotonic())
+            for _ in choice.skipped if self._engine.pipeline.settings.memory.seconds else ():
+                self._intake.drop(SKIPPED, time.monotonic())
+        started_s = time.monotonic()
+        for placed in choice.sweeps:
+            scene.add(placed)
+        serving_s = time.monotonic()
+        for job in choice.jobs:
+            self._serve(job)
+        frames_s = time.monotonic() - serving_s
+        if choice.jobs or not self._intake.waiting:
+            scene.tidy()
+        self._triage.spent(choice, time.monotonic() - started_s - frames_s, frames_s)
 
     def _next_work(self) -> Work:
         with self._lock:
-            while not any(work := self._intake.take(time.monotonic())) and not self._stopping:
+            while not (any(work := self._intake.take(time.monotonic())) or self._triage.waiting or self._stopping):
                 self._lock.wait(POLL_S if self._intake.waiting else None)
         return work
 
-    def _drop(self, job: Job, fault: FaultError) -> None:
-        with self._lock:
-            self._engine.dropped(job, fault, time.monotonic())
+    def _serve(self, job: Job) -> None:
+        try:
+            self._publish(self._engine.pipeline(job))
+        except FaultError as fault:
+            with self._lock:
+                self._engine.dropped(job, fault, time.monotonic())
 
     def _publish(self, result: Result) -> None:
         job, camera = result.job, result.job.camera.name
         wanted = {name: each for name, each in self._outputs[camera].items() if each.get_subscription_count()}
         if frames := self._own_frames.news(result, wanted):
-            self._tf_static = self._tf_static or self.create_publisher(ros_type(messages.TF), "/tf_static", LATCHED)
+            self._tf_static = self._tf_static or self._publisher(messages.TF, "/tf_static", LATCHED)
             self._tf_static.publish(to_ros(frames))
         for name, publisher in wanted.items():
             publisher.publish(to_ros(OUTPUTS[name].make(result)))
@@ -173,7 +192,7 @@ class CompletionNode(Node):
             text = "warming up; the first start after installing compiles kernels, for a minute or two"
             self.get_logger().info(text, throttle_duration_sec=10)
             return
-        graph, now_s = self._diagnostics.graph(), time.monotonic()
+        graph, now_s = Offers(self, [each.topic for each in self._inputs.values()]), time.monotonic()
         sensors: dict[str, Health] = {name: camera.health for name, camera in self._intake.cameras.items()}
         sensors |= {feed.name: feed.health for feed in self._intake.lidars if feed.name}
         with self._lock:
