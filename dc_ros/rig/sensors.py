@@ -26,7 +26,7 @@ class CameraSettings(Struct, frozen=True):
         Paths, about("A calibration file, or a list of them, in place of CameraInfo, and of TF if it has extrinsics.")
     ] = ""
     kitti_index: Annotated[int, about("The camera to read from KITTI's calibration.", 0, 3)] = 2
-    scale: Annotated[float, about("The outputs' size as a share of the image's.", 0.05, 1)] = 1.0
+    scale: Annotated[float, about("The outputs' size as a share of the image's, rounded to even sides.", 0.05, 1)] = 1.0
     time_offset: Annotated[
         float,
         about(
