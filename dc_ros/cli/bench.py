@@ -2,6 +2,7 @@
 
 import time
 from argparse import ArgumentParser, Namespace
+from collections import Counter
 from importlib.util import find_spec
 from itertools import islice
 from typing import TYPE_CHECKING
@@ -10,6 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 from tqdm import tqdm
 
+from dc_ros.bench.courses import Course
+from dc_ros.bench.robot import RIGS
 from dc_ros.bench.stages import STAGES, Case, time_case
 from dc_ros.cli import options as shared
 from dc_ros.cli.tables import table
@@ -17,6 +20,7 @@ from dc_ros.recordings.replay import Replay
 from dc_ros.stream.settings import Settings
 
 if TYPE_CHECKING:
+    from dc_ros.bench.loop import Run
     from dc_ros.ros.trial import Outcome
 
 KITTI = Case(1216, 352, 120_000, distorted=False)
@@ -34,7 +38,13 @@ SOAK_ROUND_S, SOAK_SILENCE_S = 55, 4
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("source", nargs="?", default="sim", help=f"for the node: {shared.SOURCE_HELP}")
-    parser.add_argument("--only", choices=("stages", "node"), help="default: both, where there is ROS")
+    parser.add_argument(
+        "--only",
+        choices=("stages", "node", "loop"),
+        help="default: stages, and node where there is ROS. loop drives a simulated robot through courses",
+    )
+    parser.add_argument("--courses", type=shared.positive(int), default=40, metavar="N", help="for the loop")
+    parser.add_argument("--rig", choices=list(RIGS), default="rings", help="the LiDAR in the loop")
     parser.add_argument(
         "--seconds", type=shared.positive(float), default=3.0, help="for a row of stages; five times that for the node"
     )
@@ -51,7 +61,9 @@ def run(options: Namespace) -> None:
     if options.soak:
         _soak(shared.replay_of(options.source, options), options.soak)
         return
-    if options.only != "node":
+    if options.only == "loop":
+        _loop(shared.settings_of(options), options.rig, options.courses)
+    if options.only in (None, "stages"):
         _stages(shared.settings_of(options), options.seconds)
     if options.only == "node" or (not options.only and find_spec("rclpy")):
         _node(shared.replay_of(options.source, options), 5 * options.seconds)
@@ -126,3 +138,37 @@ def _soak(replay: Replay, minutes: int) -> None:
             rows.append({"minute": str(minute + 1)} | _row(outcome))
             trial.restart_sensors(SOAK_SILENCE_S)
     print(f"Offered {hz:.0f} Hz, three times what the pipeline serves alone; latency in ms.\n\n{table(rows)}")
+
+
+def _loop(settings: Settings, rig: str, count: int) -> None:
+    from dc_ros.bench.contestants import CONTESTANTS
+    from dc_ros.bench.loop import drive  # the planner needs scipy
+
+    runs: dict[str, list[Run]] = {name: [] for name in CONTESTANTS}
+    for seed in tqdm(range(count), unit="course", leave=False):
+        course = Course(seed)
+        for name in CONTESTANTS:
+            runs[name].append(drive(course, rig, name, settings))
+    if failures := [
+        _failure(name, seed, run) for name in runs for seed, run in enumerate(runs[name]) if run.outcome != "arrived"
+    ]:
+        print(f"Drives that did not arrive; returns are those from the thing hit, and its part.\n\n{table(failures)}\n")
+    print(f"{count} courses; LiDAR: {rig}.\n\n{table([_totals(name, each) for name, each in runs.items()])}")
+
+
+def _failure(name: str, seed: int, run: "Run") -> dict[str, str]:
+    x, y = run.track[-1]
+    row = {"costmap from": name, "course": str(seed), "outcome": run.outcome, "at": f"{x:.1f}, {y:.1f}"}
+    if hit := run.collision:
+        row |= {"with": hit.kind, "returns": str(hit.returns), "from the part": str(hit.part_returns)}
+    return row
+
+
+def _totals(name: str, runs: list["Run"]) -> dict[str, str]:
+    outcomes, hits = Counter(run.outcome for run in runs), [run.collision for run in runs if run.collision]
+    row = {"costmap from": name} | {each: str(outcomes[each]) for each in ("arrived", "stalled", "collided")}
+    for heading, seen in (("with what a beam had hit", True), ("with what none had", False)):
+        kinds = Counter(hit.kind for hit in hits if bool(hit.returns) == seen)
+        listed = ", ".join(f"{kind}: {times}" for kind, times in kinds.most_common())
+        row[heading] = f"{kinds.total()} ({listed})" if kinds else "0"
+    return row | {"silent steps": str(sum(run.silent_steps for run in runs))}
