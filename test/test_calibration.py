@@ -87,12 +87,15 @@ def test_calibrate_writes_what_the_node_then_reads(drive, tmp_path, capsys):
         late(spoilt(drive, (3, -3, 2.5), (0.12, -0.1, 0.12)), 0.1).save(tmp_path / "bag"),
         tmp_path / "rig.yaml",
     )
-    (tmp_path / "own.yaml").write_text("/**: {ros__parameters: {depth.max_range: 50}}")
+    (tmp_path / "own.yaml").write_text(
+        "/**: {ros__parameters: {depth.max_range: 50, qos_overrides./tf.subscription.depth: 9}}"
+    )
     assert main(["calibrate", bag, "-o", str(output), "--params-file", str(tmp_path / "own.yaml")]) == 0
     values, said = yaml.safe_load(output.read_text())["/**"]["ros__parameters"], capsys.readouterr().out
     found = parse_extrinsics(values["lidar.extrinsics"])
     assert degrees_between(found, TRUE) < 0.15 and np.linalg.norm((found - TRUE)[:3, 3]) < 0.05
     assert values["camera.time_offset"] == pytest.approx(-0.1, abs=0.005) and values["depth.max_range"] == 50
+    assert values["qos_overrides./tf.subscription.depth"] == 9
     assert cv2.imread(str(tmp_path / "rig.png")).shape == (340, 420, 3)
 
     words = next(line for line in said.splitlines() if "static_transform_publisher" in line).split()

@@ -44,7 +44,7 @@ def run(options: Namespace) -> int:
     inputs.check_picture(picture)
 
     # What was set stays set, so that the one file serves the node, even after --camera.
-    parameters, results = shared.all_settings(whole, options).changed(), {}
+    parameters, results = shared.all_set(whole, options), {}
     for name, camera in whole.intake.cameras.items():
         own = (settings.with_only(name) if name else settings).updated(
             {"memory.seconds": 0.0, "sync.trigger": "points"}

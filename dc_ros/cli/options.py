@@ -2,13 +2,16 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
+from typing import Any
+
+import yaml
 
 from dc_ros.files import user_path
 from dc_ros.recordings.recording import open_recording
 from dc_ros.recordings.replay import Replay
 from dc_ros.recordings.topics import choose_transforms, namespace_of, robot_topic
 from dc_ros.stream.parameter_files import Parameters, read_for_robot
-from dc_ros.stream.settings import Settings
+from dc_ros.stream.settings import ROS_OWN, Settings
 
 SOURCE_HELP = "a ROS 1 or ROS 2 bag, a KITTI raw drive, or 'sim'"
 
@@ -45,9 +48,16 @@ def replay_of(source: str, options: Namespace) -> Replay:
     return Replay(recording, settings, vars(options), namespace if transforms or namespace else None)
 
 
-def all_settings(replay: Replay, options: Namespace) -> Settings:
-    """Those of the replay's robot, with every camera, whichever --camera chose."""
-    return _robot(Namespace(**vars(options) | {"camera": None}), replay.lidar_topic, replay.namespace)[1]
+def all_set(replay: Replay, options: Namespace) -> dict[str, Any]:
+    """What was set for the replay's robot: every camera's parameters, whichever --camera chose, and ROS's own."""
+    settings = _robot(Namespace(**vars(options) | {"camera": None}), replay.lidar_topic, replay.namespace)[1]
+    given = (
+        read_for_robot(options.params_file, replay.lidar_topic, replay.namespace)[1].values
+        if options.params_file
+        else {}
+    )
+    ros_own = {name: yaml.safe_load(str(text)) for name, text in given.items() if name.partition(".")[0] in ROS_OWN}
+    return ros_own | settings.changed()
 
 
 def _robot(options: Namespace, topic: str, namespace: str) -> tuple[str, Settings]:
