@@ -32,14 +32,13 @@ def depth_in(message):
     return np.frombuffer(message.data, "<f4").reshape(message.height, message.width)
 
 
-def test_300_frames_of_the_real_drive(kitti_drive, tmp_path):
+def test_no_frame_of_the_real_drive_is_lost(kitti_drive, tmp_path):
     with running(tmp_path, KITTI_TOPICS) as peer:
         depths = peer.listen("depth/image_rect", keep=lambda m: np.isfinite(depth_in(m)[[40, 300]]).mean(axis=1))
         clouds = peer.listen("points", keep=lambda m: m.width)
-        peer.play(KittiDrive(kitti_drive), laps=30, rate=1.035)
-        time.sleep(0.5)
-        print(f"{len(depths)} depth images and {len(clouds)} clouds of 300")
-        assert min(len(depths), len(clouds)) >= 297 and min(clouds) > 100_000
+        peer.play(KittiDrive(kitti_drive), laps=8)
+        until(lambda: len(depths) == len(clouds) == 80)
+        assert min(clouds) > 100_000
         assert all(sky == 0 and road > 0.5 for sky, road in depths)
         assert "KITTI" in peer.log
 
