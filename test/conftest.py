@@ -7,6 +7,9 @@ from support import Recorded
 from dc_ros import DepthCompleter
 from dc_ros.sim.drive import SimulatedDrive
 
+# Read when torch loads. Beside a busy process, its threads would spin in wait for each other for minutes.
+os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+
 
 @pytest.fixture(scope="session")
 def data():

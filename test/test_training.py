@@ -1,6 +1,8 @@
+import itertools
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -114,6 +116,8 @@ def test_adapting_keeps_data_apart_and_writes_only_what_is_better(street, tmp_pa
     spoilt = weights.load("tiny")
     spoilt.model.context.bias.data[40:44] += 5  # 10 % too far everywhere
     weights.save(spoilt, tmp_path / "spoilt")
+    ticks = itertools.count(step=0.25)  # so that it takes 36 steps, however busy the machine is
+    monkeypatch.setattr(adaptation, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
     adapt = ["adapt", street.save(tmp_path / "bag"), "--minutes", "0.15", "--output"]
     assert main([*adapt, str(tmp_path / "better"), "--model", str(tmp_path / "spoilt")]) == 0
     assert DepthCompleter(tmp_path / "better").parameters
