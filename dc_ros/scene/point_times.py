@@ -13,6 +13,7 @@ from dc_ros.scene.spin import WHOLE, Spin, find_spin, is_skewed
 
 SURE = 5  # sweeps that must agree, before only one in RECHECK is examined
 RECHECK = 20
+SEAM_DRIFT = np.radians(45)  # from one sweep to the next, at most
 
 
 class PointTimes:
@@ -22,6 +23,8 @@ class PointTimes:
         self._periods_s: deque[float] = deque(maxlen=9)
         self._ages_s: deque[float] = deque(maxlen=9)
         self._last_ns = 0
+        self._seam: float | None = None  # the azimuth at which the last sweep began
+        self._steady_seams = SURE
         self._skewed_votes, self._sweeps = 0, 0
 
     @property
@@ -42,6 +45,11 @@ class PointTimes:
         if kitti:
             return replace(sweep, times_s=motion.kitti_sweep_times(sweep.points), timing=Timing.KITTI)
         if (spin := find_spin(sweep.points)) is None:
+            return sweep
+        before, self._seam = self._seam, spin.start if spin.span > WHOLE else None
+        moved = before is not None and self._seam is not None and np.cos(self._seam - before) < np.cos(SEAM_DRIFT)
+        self._steady_seams = 0 if moved else self._steady_seams + 1
+        if self._steady_seams < SURE:  # the clouds do not come once a turn, so a turn's length is not known
             return sweep
         return replace(sweep, times_s=self._assumed(spin, sweep.points), timing=Timing.AZIMUTH)
 
