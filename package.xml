@@ -31,7 +31,7 @@
 
   <!--
     requirements-robot.txt installs these into a venv. rosdep would use the system's pip, or a numba that is too old,
-    so it takes them only on request. It has no keys for msgspec, onnx, safetensors and small_gicp, which are needed too.
+    so it takes them only on request. It has no keys for msgspec, onnx and safetensors, which are needed too.
     Nor can it hold onnxruntime to the releases that run on Arm, which requirements-robot.txt names.
   -->
   <exec_depend condition="$DC_ROS_SYSTEM_PIP == 1">python3-numba</exec_depend>

@@ -27,7 +27,6 @@ setup(
         "psutil>=5.9",
         "pyyaml>=5.4",
         "safetensors>=0.4",
-        "small_gicp>=1.0",
         "tqdm>=4.57",
         # On Arm, onnxruntime 1.19 to 1.26 abort when cores are offline, as in a Jetson's low power modes.
         # Python 3.10 has no later release, and the earlier ones are built for NumPy 1.

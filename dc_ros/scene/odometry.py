@@ -8,14 +8,15 @@ import numpy as np
 from dc_ros.geometry.motion import along, twist_between
 from dc_ros.geometry.rigid import invert
 from dc_ros.scene.motion import Motion
-from dc_ros.scene.registration import KEYFRAMES, Fit, LocalMap, Scan
+from dc_ros.world.registration import NEAR, WIDE, Fit, Scan, align, slide
+from dc_ros.world.surfaces import Surfaces
 
-NEAR, WIDE = (0.8,), (8, 2, 0.8)  # reaches of a search from a good guess, and from a poor one
-LEAST_POINTS, LEAST_INLIERS = 50, 0.45
-FIRST_INLIERS = 0.25  # against a map of one sweep: a rosette's next petals fall mostly between those
-OWN_ERROR = 0.04  # of a fit, in voxels: TF may be better than that, so it is not corrected by less
+LEAST_MATCHES = 50
+GOOD_AGREEMENT, LEAST_AGREEMENT, NO_AGREEMENT = 0.8, 0.6, 0.3
+OWN_ERROR = 0.0016  # of a fit, as a share of the range: TF may be better than that, so it is not corrected by less
 LONGEST_GAP_S = 2.0
-KEYFRAME_S = (0.15, 1.0)  # the soonest while moving, and the latest
+FASTEST_M_S = 45.0
+SEARCH_EVERY = 5  # sweeps, for an unknown velocity, while nothing in view measures it
 
 
 class Tracking(Enum):
@@ -54,16 +55,20 @@ class Odometry:
     def __init__(self) -> None:
         self.fix: Fix | None = None
         self._motion: Motion | None = None
-        self._map, self._keyframe_ns, self._inliers = LocalMap(), 0, 0.0
+        self._surfaces = Surfaces()
         self._last_scan: Scan | None = None
+        self.loosest = np.array([1.0, 0, 0])  # the direction that the last fit measured least
 
     def locate(self, points: np.ndarray, stamp_ns: int, motion: Motion) -> Fix:
-        """`points` are deskewed, as well as the motion is known. Only this is on the frame's path."""
+        """`points` are deskewed, as well as the motion is known. Only this is on the frame's path.
+
+        Velocity is by the sweeps' stamps, since their middles shift when their point times are read another way.
+        """
         scan, last = Scan.of(points), self.fix
         seconds = (stamp_ns - last.stamp_ns) / 1e9 if last else 0
         if last is None or not 0 < seconds < LONGEST_GAP_S or motion.jumped:
             self.fix = Fix(Tracking.JUMPED if motion.jumped else Tracking.STARTING, stamp_ns, np.eye(4))
-            self._map, self._inliers = LocalMap(), 0.0
+            self._surfaces = Surfaces()
         elif (step := self._step_in_tf(motion)) is not None:
             self.fix = self._checked(scan, stamp_ns, last, step, seconds)
         else:
@@ -74,17 +79,10 @@ class Odometry:
     def update_map(self, redeskewed: np.ndarray | None = None) -> None:
         """Call this after each `locate`. `redeskewed` are its points again, if their velocity was not known."""
         assert self.fix and self._last_scan
-        scan, pose = self._last_scan, self.fix.world_from_lidar
+        scan = self._last_scan
         if redeskewed is not None:
-            scan, self._map = Scan.of(redeskewed), LocalMap()
-        age_s = (self.fix.stamp_ns - self._keyframe_ns) / 1e9
-        if len(self._map) == KEYFRAMES:
-            moved = _size(self._map.newest_pose, pose, scan) > scan.voxel_m
-            if age_s < KEYFRAME_S[0 if moved else 1]:
-                return
-        if len(scan.points) >= LEAST_POINTS:
-            self._map.add(scan, pose)
-            self._keyframe_ns = self.fix.stamp_ns
+            scan, self._surfaces = Scan.of(redeskewed), Surfaces()
+        self._surfaces.add(scan.points, self.fix.world_from_lidar, self.fix.stamp_ns / 1e9)
 
     def _step_in_tf(self, motion: Motion) -> np.ndarray | None:
         last = self._motion
@@ -93,50 +91,61 @@ class Odometry:
         return invert(last.odom_from_lidar) @ motion.odom_from_lidar
 
     def _checked(self, scan: Scan, stamp_ns: int, last: Fix, step: np.ndarray, seconds: float) -> Fix:
+        """TF stands, unless several things contradict it: any one of them may be what has moved."""
         guess = last.world_from_lidar @ step
-        fit = self._fit(scan, guess, good_guess=True)
-        # A rosette's first sweeps hardly overlap, so only a fall in the matches speaks against TF.
-        fell, self._inliers = fit.inliers < min(LEAST_INLIERS, 0.7 * self._inliers), fit.inliers
-        if fell:
-            self._map = LocalMap()
-            return Fix(Tracking.CONTRADICTED, stamp_ns, np.eye(4))
-        correction_m = _size(guess, fit.world_from_lidar, scan)
-        if fit.inliers < LEAST_INLIERS or correction_m < OWN_ERROR * scan.voxel_m:
+        fit = align(self._surfaces, scan, guess, NEAR, last.world_from_lidar)
+        if len(measured := fit.wary().measured()) < 6 or fit.agreement < GOOD_AGREEMENT:  # the wheels may be spinning
+            standing = align(self._surfaces, scan, last.world_from_lidar, NEAR)
+            if _clearly_better(standing, fit):
+                fit, measured = standing, standing.wary().measured()
+        self.loosest = fit.axes[0]
+        if fit.matches < LEAST_MATCHES:
             return Fix(Tracking.TF, stamp_ns, guess)
-        twist = twist_between(last.world_from_lidar, fit.world_from_lidar, seconds) if fit.constrained else None
-        allowed_m = 0.02 + 0.2 * scan.voxel_m + 0.15 * _size(np.eye(4), step, scan)
-        return Fix(
-            Tracking.TF if correction_m < allowed_m else Tracking.CONTRADICTED, stamp_ns, fit.world_from_lidar, twist
-        )
+        if fit.agreement < NO_AGREEMENT:
+            self._surfaces = Surfaces()
+            return Fix(Tracking.CONTRADICTED, stamp_ns, np.eye(4))
+        pose = fit.pose_in(measured, scan, guess)
+        correction_m, error_m = scan.distance_m(guess, pose), OWN_ERROR * np.clip(scan.range_m, 2.5, 25)
+        if correction_m < error_m:
+            return Fix(Tracking.TF, stamp_ns, guess)
+        twist = twist_between(last.world_from_lidar, pose, seconds) if len(measured) == 6 else None
+        allowed_m = 0.02 + 5 * error_m + 0.15 * scan.distance_m(np.eye(4), step)
+        return Fix(Tracking.TF if correction_m < allowed_m else Tracking.CONTRADICTED, stamp_ns, pose, twist)
 
     def _tracked(self, scan: Scan, stamp_ns: int, last: Fix, seconds: float) -> Fix:
         twist = last.twist if last.twist is not None or not self._motion else self._motion.twist
         guess = last.world_from_lidar if twist is None else last.world_from_lidar @ along(twist, seconds)
-        fit = self._fit(scan, guess, good_guess=twist is not None)
+        fit = self._from_rest(scan, last, seconds) if twist is None else self._from_guess(scan, last, guess)
+        self.loosest = fit.axes[0]
         # No vehicle changes its velocity by 2 g. A fit that says so has caught on to something else.
-        sudden = twist is not None and _size(guess, fit.world_from_lidar, scan) > scan.voxel_m + 20 * seconds**2
-        if fit.inliers < (FIRST_INLIERS if len(self._map) == 1 else LEAST_INLIERS) or sudden:
-            self._map = LocalMap()
+        allowed_m = np.inf if twist is None else 0.04 * scan.range_m + 20 * seconds**2
+        sudden = scan.distance_m(guess, fit.world_from_lidar) > allowed_m
+        if fit.matches < LEAST_MATCHES or fit.agreement < LEAST_AGREEMENT or sudden:
+            self._surfaces = Surfaces()
             return Fix(Tracking.LOST, stamp_ns, last.world_from_lidar)
-        if not fit.constrained:
-            return Fix(Tracking.UNCONSTRAINED, stamp_ns, fit.world_from_lidar)
-        twist = twist_between(last.world_from_lidar, fit.world_from_lidar, seconds)
-        return Fix(Tracking.LIDAR, stamp_ns, fit.world_from_lidar, twist)
+        pose = fit.pose_in(measured := fit.measured(), scan, guess)
+        if len(measured) < 6:
+            return Fix(Tracking.UNCONSTRAINED, stamp_ns, pose)
+        return Fix(Tracking.LIDAR, stamp_ns, pose, twist_between(last.world_from_lidar, pose, seconds))
 
-    def _fit(self, scan: Scan, guess: np.ndarray, good_guess: bool) -> Fit:
-        if len(scan.points) < LEAST_POINTS or not len(self._map):
-            return Fit(guess, 0.0, 0.0)
-        if not good_guess:
-            return self._map.align(scan, guess, WIDE)
-        near = self._map.align(scan, guess, NEAR)
-        if near.constrained and near.inliers > 0.6:
+    def _from_guess(self, scan: Scan, last: Fix, guess: np.ndarray) -> Fit:
+        near = align(self._surfaces, scan, guess, NEAR, last.world_from_lidar)
+        if len(near.measured()) == 6 and near.agreement > GOOD_AGREEMENT:
             return near
         # From a wrong guess only the floor and the side walls match, which looks like a corridor.
-        wide = self._map.align(scan, guess, WIDE)
-        return wide if wide.constrained and wide.inliers > near.inliers + 0.01 else near
+        wide = align(self._surfaces, scan, guess, WIDE)
+        return wide if _clearly_better(wide, near) else near
+
+    def _from_rest(self, scan: Scan, last: Fix, seconds: float) -> Fit:
+        """The velocity is not known, and may be a motorway's."""
+        surfaces, before = self._surfaces, last.world_from_lidar
+        if last.tracking is Tracking.UNCONSTRAINED and surfaces.sweeps % SEARCH_EVERY:
+            near = align(surfaces, scan, before, NEAR)
+            if len(near.measured()) < 6:
+                return near
+        start = slide(surfaces, scan, align(surfaces, scan, before, WIDE), min(FASTEST_M_S * seconds, scan.range_m))
+        return align(surfaces, scan, start, NEAR, before)
 
 
-def _size(first: np.ndarray, second: np.ndarray, scan: Scan) -> float:
-    """About how far a change of pose moves the scan's points."""
-    twist = twist_between(first, second, 1)
-    return float(np.hypot(np.linalg.norm(twist[:3]), scan.range_m * np.linalg.norm(twist[3:])))
+def _clearly_better(fit: Fit, other: Fit) -> bool:
+    return len(fit.agreeing) > 1.01 * len(other.agreeing) + 5

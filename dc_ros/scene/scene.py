@@ -12,7 +12,7 @@ from dc_ros.scene.motion import Compensation, Motion
 from dc_ros.scene.odometry import LONGEST_GAP_S, Fix, Odometry, Tracking
 from dc_ros.scene.point_times import PointTimes
 from dc_ros.scene.ranges import Ranges
-from dc_ros.scene.registration import SAMPLED
+from dc_ros.world.registration import SAMPLED
 
 BY_LIDAR = "compensated by LiDAR odometry"
 
@@ -32,6 +32,7 @@ class Placed:
     middle_ns: int = field(init=False)  # the instant of its pose
     tracking: Tracking = Tracking.OFF
     world_from_lidar: np.ndarray | None = None
+    loosest: np.ndarray = field(default_factory=lambda: np.zeros(3))  # the direction that the sweeps measure least
     ranges: Ranges | None = None
     memory: tuple[Remembered, ...] = ()  # as it was when this sweep came
     tracked_since_ns: int = 0  # sweeps from before are in place only if the robot has stood
@@ -92,9 +93,10 @@ class Scene:
             self._odometry = Odometry()
         guessed = self._best_twist(placed)
         placed.motion = from_tf._replace(twist=guessed)
-        fix = self._odometry.locate(placed.deskewed(SAMPLED), placed.middle_ns, from_tf)
+        fix = self._odometry.locate(placed.deskewed(SAMPLED), placed.sweep.stamp_ns, from_tf)
         placed.motion = _motion_after(fix, from_tf)
         placed.tracking, placed.world_from_lidar, self._lead = fix.tracking, fix.world_from_lidar, placed
+        placed.loosest = self._odometry.loosest
 
         # Until its velocity is first measured, a LiDAR's sweeps and the map made of them are still skewed.
         was_skewed = guessed is None and placed.motion.twist is not None

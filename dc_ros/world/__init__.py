@@ -1,0 +1,1 @@
+"""The model of the world that the sensors add evidence to."""
