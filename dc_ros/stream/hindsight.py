@@ -31,11 +31,12 @@ class Hindsight:
         self._album.add(thumbnail, lead.started_ns, lead.memory[-1].stamp_ns if lead.memory else lead.middle_ns)
 
         since_ns, tracking = lead.tracked_since_ns, lead.tracking
+        way = projected.camera_from_sweeps[0][:3, :3] @ lead.loosest
         if (
             lead.memory
             and not job.frozen
             and lead.memory[-1].stamp_ns < since_ns
-            and (still_ns := self._album.still_since_ns()) < thumbnail.stamp_ns
+            and (still_ns := self._album.still_since_ns(projected.sparse, way)) < thumbnail.stamp_ns
         ):
             since_ns = min(since_ns, still_ns - (thumbnail.stamp_ns - lead.middle_ns) - STAMP_SLACK_NS)
             tracking = tracking if tracking.tracked else Tracking.STANDING
