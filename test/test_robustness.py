@@ -13,13 +13,13 @@ from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs import messages
 from dc_ros.msgs.images import ENCODINGS
 from dc_ros.msgs.sweep import Timing
-from dc_ros.scene.motion import Compensation
-from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.health import Level, Served
 from dc_ros.stream.intake import Intake
 from dc_ros.stream.outputs import OUTPUTS
 from dc_ros.stream.warm_up import wall_frame
+from dc_ros.world.poses import Tracking
+from dc_ros.world.tf_motion import Compensation
 
 TOPICS = {"image": "/image", "points": "/points", "camera_info": "/camera_info"}
 ODD_FLOATS = [0, -1, np.nan, np.inf, 1e300, 1e-300, 0.5, 3, 1e5]

@@ -9,8 +9,6 @@ from typing import TypeVar
 from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs.records import Recording
 from dc_ros.recordings.topics import Given, choose_topics, choose_transforms, namespace_of
-from dc_ros.scene.motion import Compensation
-from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.inputs import Input
 from dc_ros.stream.job import Job
@@ -18,6 +16,8 @@ from dc_ros.stream.pairing import HOLD_S
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.result import Result
 from dc_ros.stream.settings import Settings
+from dc_ros.world.poses import Tracking
+from dc_ros.world.tf_motion import Compensation
 
 TICK_S = 0.01
 Served = TypeVar("Served")

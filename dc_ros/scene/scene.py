@@ -8,11 +8,11 @@ import numpy as np
 from dc_ros.geometry.motion import along, carried, to_camera
 from dc_ros.msgs.sweep import Sweep
 from dc_ros.scene.memory import SURVEYED, Memory, Remembered, thinned
-from dc_ros.scene.motion import Compensation, Motion
-from dc_ros.scene.odometry import LONGEST_GAP_S, Fix, Odometry, Tracking
 from dc_ros.scene.point_times import PointTimes
 from dc_ros.scene.ranges import Ranges
+from dc_ros.world.poses import LONGEST_GAP_S, Fix, Odometry, Tracking
 from dc_ros.world.registration import SAMPLED
+from dc_ros.world.tf_motion import Compensation, Motion
 
 BY_LIDAR = "compensated by LiDAR odometry"
 

@@ -15,12 +15,12 @@ from dc_ros.msgs.clouds import point_times
 from dc_ros.msgs.images import Image
 from dc_ros.msgs.messages import frame_name
 from dc_ros.msgs.sweep import Sweep, Timing, returns_of
-from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.job import Job
 from dc_ros.stream.result import Result
 from dc_ros.stream.settings import Settings
 from dc_ros.stream.warm_up import INPUTS
+from dc_ros.world.poses import Tracking
 
 EPOCH_NS = 10**12  # added to every stamp, since a stamp of 0 means none in ROS
 FIXED = {"sync.trigger": "image", "sync.wait": 0.0}

@@ -10,9 +10,9 @@ import numpy as np
 from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs import messages
 from dc_ros.msgs.sweep import Timing
-from dc_ros.scene.motion import Compensation
-from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.inputs import SILENCE_S, WINDOW_S, Graph, Input, rate_hz
+from dc_ros.world.poses import Tracking
+from dc_ros.world.tf_motion import Compensation
 
 MILD = (Cause.UNPAIRED, Cause.BUSY, Cause.SWEEPS)  # these follow from the other faults, so they are told last
 

@@ -10,8 +10,8 @@ from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.kernels import F, kernel
 from dc_ros.navigation.marker import Marker, Marks, View
 from dc_ros.navigation.scan import scan_of
-from dc_ros.scene.odometry import LONGEST_GAP_S, Tracking
 from dc_ros.stream import thinning
+from dc_ros.world.poses import LONGEST_GAP_S, Tracking
 
 if TYPE_CHECKING:
     from dc_ros.stream.result import Result

@@ -10,12 +10,12 @@ from dc_ros.completion.frame import Previous
 from dc_ros.completion.picture import dense_picture
 from dc_ros.geometry.rigid import rotation_vector
 from dc_ros.rig.sensors import extrinsics_text
-from dc_ros.scene.odometry import Tracking
 from dc_ros.stream.health import Served
 from dc_ros.stream.job import Job
 from dc_ros.stream.marking import Marking
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.settings import Settings
+from dc_ros.world.poses import Tracking
 
 
 class Result(NamedTuple):

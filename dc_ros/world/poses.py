@@ -7,9 +7,9 @@ import numpy as np
 
 from dc_ros.geometry.motion import along, twist_between
 from dc_ros.geometry.rigid import invert
-from dc_ros.scene.motion import Motion
 from dc_ros.world.registration import NEAR, WIDE, Fit, Scan, align, slide
 from dc_ros.world.surfaces import Surfaces
+from dc_ros.world.tf_motion import Motion
 
 LEAST_MATCHES = 50
 GOOD_AGREEMENT, LEAST_AGREEMENT, NO_AGREEMENT = 0.8, 0.6, 0.3
