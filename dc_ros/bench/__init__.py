@@ -1,1 +1,1 @@
-"""Time and memory."""
+"""Time, memory, and driving in a closed loop."""

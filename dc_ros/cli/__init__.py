@@ -20,7 +20,7 @@ COMMANDS = {
     "play": "publish a recording",
     "kitti2bag": "write a KITTI raw drive as a ROS 2 bag",
     "eval": "score models on ground truth or on held-out rings",
-    "bench": "time each stage, and the node",
+    "bench": "time each stage and the node, or drive simulated courses",
     "train": "train a model",
     "adapt": "fine-tune on your own recordings, with no ground truth",
     "export": "write the network as ONNX",
