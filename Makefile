@@ -21,7 +21,7 @@ demo: .venv/.runs
 	$(BIN)/python -m dc_ros demo -- "$$DC_ROS_SOURCE"
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

@@ -43,6 +43,7 @@ setup(
             "import-linter>=2.1",
             "mypy>=1.10",
             "pytest>=6.2",
+            "pytest-xdist>=3.2",
             "ruff>=0.6",
             "scipy>=1.8",
             "types-PyYAML",

@@ -9,6 +9,18 @@ from dc_ros.sim.drive import SimulatedDrive
 
 # Read when torch loads. Beside a busy process, its threads would spin in wait for each other for minutes.
 os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+OVER_DDS = {"test_bench", "test_dds_profile", "test_launch", "test_node", "test_references", "test_robots"}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "xdist_group: tests that share a process")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With pytest-xdist, a file's tests share their fixtures, and no two ROS tests can meet in one domain."""
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group("dds" if item.module.__name__ in OVER_DDS else item.module.__name__))
 
 
 @pytest.fixture(scope="session")
