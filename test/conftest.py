@@ -9,7 +9,7 @@ from dc_ros.sim.drive import SimulatedDrive
 
 # Read when torch loads. Beside a busy process, its threads would spin in wait for each other for minutes.
 os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-OVER_DDS = {"test_bench", "test_dds_profile", "test_launch", "test_node", "test_references", "test_robots"}
+OVER_DDS = {"test_bench", "test_calibration_lists", "test_dds_profile", "test_launch", "test_node", "test_references"}
 
 
 def pytest_configure(config):
