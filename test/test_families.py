@@ -5,6 +5,7 @@ import pytest
 import torch
 from support import serve
 
+from dc_ros import DepthCompleter
 from dc_ros.cli import main
 from dc_ros.completion.inputs import Reader
 from dc_ros.learning.learner import Learner
@@ -46,6 +47,16 @@ def test_it_learns_and_its_weights_are_never_trusted_when_wrong(name, batch, str
     (result,) = serve(frame, model=str(tmp_path / "w"))
     both = np.isfinite(result.depth) & np.isfinite(good.depth)
     assert np.mean(np.abs(result.depth / good.depth - 1)[both] > 0.1) < 0.02
+
+
+@pytest.mark.parametrize("name", families.FAMILIES)
+def test_it_runs_in_16_bits(name):
+    rng, model = np.random.default_rng(0), families.build(name)
+    sparse = np.float32(rng.uniform(4, 6, (32, 48)) * (rng.random((32, 48)) < 0.1))
+    frame = rng.integers(0, 255, (32, 48, 3), np.uint8), sparse, np.diag([60.0, 60, 1])
+    exact = DepthCompleter(model, "cpu", precision="fp32").complete(*frame).depth
+    for precision in ("fp16", "bf16"):
+        assert np.mean(np.abs(DepthCompleter(model, precision=precision).complete(*frame).depth / exact - 1)) < 0.01
 
 
 def test_models_lists_them_all(capsys):

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import torch
@@ -43,13 +43,17 @@ class TorchNetwork(Network):
         for part in list(module.modules()):
             if isinstance(part, Conv):
                 part.fold()
-        self._module = module.to(self.device, TYPES[self.precision], memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # A family keeps its depths and geometry in float32, so only its layers take 16 bits, as in training.
+        self._mixed = self.precision != "fp32" and not isinstance(module, GuidedNet)
+        self._type = torch.float32 if self._mixed else TYPES[self.precision]
+        self._module = module.to(self.device, self._type, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     @torch.inference_mode()
     def __call__(self, grid: Grid) -> Estimate:
-        with _torch_threads(self._threads):
+        mixed = torch.autocast(torch.device(self.device).type, TYPES[self.precision]) if self._mixed else nullcontext()
+        with _torch_threads(self._threads), mixed:
             features = torch.from_numpy(all_features(grid))[None].to(self.device)
-            features = features.to(TYPES[self.precision], memory_format=torch.channels_last)
+            features = features.to(self._type, memory_format=torch.channels_last)
             reference = torch.from_numpy(grid.reference)[None, None].to(self.device)
             maps = self._module(features, reference, torch.from_numpy(grid.camera)[None].to(self.device))[:2]
             return Estimate(*(x[0, 0].float().contiguous().cpu().numpy() for x in maps if x is not None))
