@@ -10,11 +10,11 @@ from dc_ros import DepthStream
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, from_euler, invert
 from dc_ros.msgs import messages
 from dc_ros.recordings.replay import Replay
-from dc_ros.scene import memory
 from dc_ros.sim import patterns
 from dc_ros.sim.drive import START_NS, SimulatedDrive
 from dc_ros.sim.route import Route
 from dc_ros.sim.scene import BOX, CYLINDER
+from dc_ros.world import memory
 from dc_ros.world.poses import Tracking
 
 

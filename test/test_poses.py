@@ -10,14 +10,14 @@ from support import noisy, settings_with
 from dc_ros.geometry.rigid import apply, from_rotation_vector, invert
 from dc_ros.msgs.sweep import Sweep, Timing
 from dc_ros.recordings.replay import Replay
-from dc_ros.scene.point_times import PointTimes
 from dc_ros.sim import patterns
 from dc_ros.sim.drive import SimulatedDrive
 from dc_ros.sim.route import Route
 from dc_ros.sim.scene import BOX, CYLINDER, Material, Scene
-from dc_ros.world import surfaces
+from dc_ros.world import planes as surfaces
+from dc_ros.world.planes import Surfaces, cell_means
+from dc_ros.world.point_times import PointTimes
 from dc_ros.world.poses import Tracking
-from dc_ros.world.surfaces import Surfaces, cell_means
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -13,9 +13,9 @@ from dc_ros.msgs.clouds import decode_cloud, decode_points, decode_sweep
 from dc_ros.msgs.records import Record
 from dc_ros.msgs.sweep import Sweep, Timing
 from dc_ros.recordings.replay import Replay
-from dc_ros.scene.parts import Assembler
 from dc_ros.sim.drive import POINT
 from dc_ros.stream.pairing import look_time_ns, window_ns
+from dc_ros.stream.parts import Assembler
 
 SECOND_FROM_FIRST = from_euler((0.1, -0.3, 0.2), yaw=2)
 

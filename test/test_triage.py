@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from dc_ros.msgs.sweep import Sweep
-from dc_ros.scene.scene import Placed
 from dc_ros.stream.intake import Work
 from dc_ros.stream.triage import Choice, Triage
 from dc_ros.world.tf_motion import Compensation, Motion
+from dc_ros.world.world import Placed
 
 
 def sweep(index, lidar="top", jumped=False):

@@ -5,7 +5,7 @@ import numpy as np
 from dc_ros.calibration.footage import Scan
 from dc_ros.geometry.rigid import invert
 from dc_ros.msgs.sweep import Sweep
-from dc_ros.scene.scene import Placed
+from dc_ros.world.world import Placed
 
 
 def scan_of(sweep: Sweep, most: int = 30_000) -> Scan:

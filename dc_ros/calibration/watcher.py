@@ -11,8 +11,8 @@ from dc_ros.calibration.footage import Trail
 from dc_ros.calibration.pairs import progress
 from dc_ros.calibration.slips import Sight, SlipDetector
 from dc_ros.calibration.sweeps import step_by_sweeps, step_by_tf
-from dc_ros.scene.scene import Placed
 from dc_ros.world.poses import Tracking
+from dc_ros.world.world import Placed
 
 VIEW_S, SPACING = 0.19, 0.15  # the least time and progress between views
 SHARE, BURST_S = 0.08, 0.4  # of a core, and the CPU time that may be saved up

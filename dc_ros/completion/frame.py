@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.scene.recall import Past
+from dc_ros.world.render import Past
 
 
 class Previous(NamedTuple):

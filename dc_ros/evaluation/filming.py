@@ -16,10 +16,10 @@ from dc_ros.fault import FaultError
 from dc_ros.geometry.rigid import invert, rigid, rotation_vector
 from dc_ros.geometry.tree import NotConnectedError, NotCoveredError
 from dc_ros.recordings.replay import Replay
-from dc_ros.scene.scene import Placed, Scene
 from dc_ros.stream.job import Job
 from dc_ros.stream.projected import Projected
 from dc_ros.world.tf_motion import Compensation, Motion
+from dc_ros.world.world import Placed, Scene
 
 MOST_VIEWS = 160
 SPACING = 0.12  # of the distance between a pair's views: nearer views add little

@@ -4,9 +4,9 @@ import numpy as np
 
 from dc_ros.geometry.motion import along
 from dc_ros.geometry.rigid import invert
-from dc_ros.scene.scene import Placed
 from dc_ros.stream.result import Result
 from dc_ros.world.poses import Tracking
+from dc_ros.world.world import Placed
 
 BRIDGED_S = 0.35  # at the last velocity, where nothing tells the motion
 NO_POSE = "no pose: TF has no odometry, and the sweeps alone do not show the motion. Record /tf, with odometry"

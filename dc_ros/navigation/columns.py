@@ -10,7 +10,7 @@ import numpy as np
 
 from dc_ros.geometry.rigid import apply
 from dc_ros.kernels import F, kernel
-from dc_ros.scene.ranges import sector_of
+from dc_ros.world.beams import sector_of
 
 CELL_M, CELLS = 0.05, 320  # so columns are held within 8 m
 AROUND = np.ones((9, 9), np.uint8)  # the cells that a column takes its top and bottom from, so that a foot has a body

@@ -8,9 +8,9 @@ from dc_ros.geometry.motion import moved
 from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.kernels import F, kernel
 from dc_ros.navigation.columns import Columns, beside
-from dc_ros.navigation.floor import Floor
-from dc_ros.navigation.ground import Ground, find_ground, level_ground, one_a_patch
-from dc_ros.scene.memory import SURVEYED, thinned
+from dc_ros.world.floor import Floor
+from dc_ros.world.ground import Ground, find_ground, level_ground, one_a_patch
+from dc_ros.world.memory import SURVEYED, thinned
 
 DEPTH_ERROR = F(0.04)  # as a share of depth; completed ground that is off by this much is still no mark
 DROP_ABOVE_M = 0.1  # a drop's marks float this far above the least height, so that consumers' height limits pass them

@@ -17,7 +17,6 @@ from dc_ros.msgs.sweep import Sweep
 from dc_ros.rig.camera_infos import CameraInfos
 from dc_ros.rig.mounting import Mount, find_base, find_mount
 from dc_ros.rig.sensors import NamedCameraSettings, parse_extrinsics
-from dc_ros.scene.scene import Placed
 from dc_ros.stream.health import StreamHealth
 from dc_ros.stream.inputs import SILENCE_S, Input, input_name
 from dc_ros.stream.job import CameraSource, Job, Sighting
@@ -26,6 +25,7 @@ from dc_ros.stream.pairing import Pairer, look_time_ns, window_ns
 from dc_ros.stream.repeats import Repeats
 from dc_ros.stream.settings import Settings
 from dc_ros.world.tf_motion import PoseOnItsWayError, step_to
+from dc_ros.world.world import Placed
 
 MOST_PENDING = 64
 OTHER_CLOCK_S = 0.5  # a smaller difference in the stamps' lead may be the drivers' delays

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from dc_ros.fault import FaultError
-from dc_ros.scene.scene import Scene
 from dc_ros.stream.intake import Intake, Work
 from dc_ros.stream.job import Job
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
+from dc_ros.world.world import Scene
 
 
 class Engine:

@@ -1,11 +1,11 @@
 """What one camera's frame may use of the past: remembered returns, and an earlier image."""
 
 from dc_ros.completion.frame import Previous
-from dc_ros.scene.album import Album, Thumbnail
-from dc_ros.scene.recall import Recalled, recall
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.recent_images import RecentImages, Shot
+from dc_ros.world.album import Album, Thumbnail
 from dc_ros.world.poses import Tracking
+from dc_ros.world.render import Recalled, recall
 
 STAMP_SLACK_NS = 20_000_000  # sweeps and images are not evenly spaced
 

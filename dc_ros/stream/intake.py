@@ -17,13 +17,13 @@ from dc_ros.msgs.clouds import decode_sweep
 from dc_ros.msgs.images import Image
 from dc_ros.msgs.messages import frame_name, stamp_ns
 from dc_ros.msgs.sweep import Sweep, Timing
-from dc_ros.scene.scene import Placed
 from dc_ros.stream.camera_feed import CameraFeed
 from dc_ros.stream.inputs import Input
 from dc_ros.stream.job import Job
 from dc_ros.stream.lidar_feed import Lidar, LidarFeed
 from dc_ros.stream.settings import Settings
 from dc_ros.world.tf_motion import Compensation, Motion, PoseOnItsWayError, find_motion, is_world_fixed, odometry_frame
+from dc_ros.world.world import Placed
 
 MOST_PENDING = 12  # sweeps; more means that the scene cannot keep up
 START_S = 0.3  # for a 3D LiDAR to be heard after a planar one

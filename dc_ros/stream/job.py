@@ -11,8 +11,8 @@ from dc_ros.msgs.images import Image
 from dc_ros.msgs.sweep import Sweep, Timing
 from dc_ros.rig.mounting import Mount
 from dc_ros.rig.sensors import CameraSettings
-from dc_ros.scene.scene import Placed
 from dc_ros.world.tf_motion import Motion
+from dc_ros.world.world import Placed
 
 
 class CameraSource(NamedTuple):

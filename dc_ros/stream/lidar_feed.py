@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from dc_ros.msgs.sweep import Sweep
 from dc_ros.rig.sensors import LidarSettings, parse_extrinsics
-from dc_ros.scene.parts import Assembler
-from dc_ros.scene.point_times import PointTimes
-from dc_ros.scene.scene import Placed
 from dc_ros.stream.health import Health
 from dc_ros.stream.inputs import LIDAR_KINDS, Input, input_name
+from dc_ros.stream.parts import Assembler
 from dc_ros.stream.repeats import SweepRepeats
+from dc_ros.world.point_times import PointTimes
+from dc_ros.world.world import Placed
 
 # A sweep serves images for this many periods from its middle, so for under three from its start.
 FRESH_PERIODS = 2.4

@@ -7,8 +7,8 @@ import numpy as np
 from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.geometry.visibility import without_hidden
 from dc_ros.rig.camera import Camera
-from dc_ros.scene.faces import Faces
 from dc_ros.stream.job import Job
+from dc_ros.world.faces import Faces
 
 
 class Projected(NamedTuple):

@@ -11,9 +11,9 @@ import cv2
 import numpy as np
 
 from dc_ros.geometry.motion import twist_between
-from dc_ros.scene.memory import thinned
-from dc_ros.scene.scene import Placed
+from dc_ros.world.memory import thinned
 from dc_ros.world.poses import Tracking
+from dc_ros.world.world import Placed
 
 LASTING_NS = 150_000_000  # drivers double a message now and then to keep their rate, and odometry trails a stop
 MOVING_M_S = 0.1

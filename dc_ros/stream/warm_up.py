@@ -13,13 +13,13 @@ from dc_ros.geometry.remapping import remap
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, rigid
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
-from dc_ros.navigation.ground import find_ground
-from dc_ros.scene.faces import Faces
-from dc_ros.scene.memory import thinned
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
+from dc_ros.world.faces import Faces
+from dc_ros.world.ground import find_ground
+from dc_ros.world.memory import thinned
 
 INPUTS = {name: name for name in ("image", "camera_info", "points")}
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from dc_ros.geometry.motion import along, twist_between
 from dc_ros.geometry.rigid import invert
+from dc_ros.world.planes import Surfaces
 from dc_ros.world.registration import NEAR, WIDE, Fit, Scan, align, slide
-from dc_ros.world.surfaces import Surfaces
 from dc_ros.world.tf_motion import Motion
 
 LEAST_MATCHES = 50

@@ -7,7 +7,7 @@ import numpy as np
 from dc_ros.geometry.motion import along, twist_between
 from dc_ros.geometry.rigid import from_quaternion, rigid, to_quaternion
 from dc_ros.kernels import kernel
-from dc_ros.world.surfaces import Planes, Surfaces, cell_means
+from dc_ros.world.planes import Planes, Surfaces, cell_means
 
 SAMPLED, MATCHED = 24_000, 1500  # of a sweep's points, and of its cells, at most
 NOISE_M, NOISE_SHARE = 0.01, 0.002  # of a match, and the further share of its range

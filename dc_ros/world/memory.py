@@ -6,7 +6,7 @@ import numpy as np
 
 from dc_ros.geometry.rigid import invert
 from dc_ros.kernels import kernel
-from dc_ros.scene.ranges import SEEN_THROUGH, Ranges, ranges_of, verdicts_of, widest
+from dc_ros.world.beams import SEEN_THROUGH, Ranges, ranges_of, verdicts_of, widest
 
 SURVEYED, KEPT = 130_000, 24_000  # of a sweep's points, at most
 MOST_POINTS, MOST_SWEEPS = 500_000, 200

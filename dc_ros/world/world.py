@@ -7,9 +7,9 @@ import numpy as np
 
 from dc_ros.geometry.motion import along, carried, to_camera
 from dc_ros.msgs.sweep import Sweep
-from dc_ros.scene.memory import SURVEYED, Memory, Remembered, thinned
-from dc_ros.scene.point_times import PointTimes
-from dc_ros.scene.ranges import Ranges
+from dc_ros.world.beams import Ranges
+from dc_ros.world.memory import SURVEYED, Memory, Remembered, thinned
+from dc_ros.world.point_times import PointTimes
 from dc_ros.world.poses import LONGEST_GAP_S, Fix, Odometry, Tracking
 from dc_ros.world.registration import SAMPLED
 from dc_ros.world.tf_motion import Compensation, Motion

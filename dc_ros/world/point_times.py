@@ -9,7 +9,7 @@ import numpy as np
 from dc_ros.geometry import motion
 from dc_ros.msgs.clouds import USUAL_SWEEP_S
 from dc_ros.msgs.sweep import Sweep, Timing
-from dc_ros.scene.spin import WHOLE, Spin, find_spin, is_skewed
+from dc_ros.world.spin import WHOLE, Spin, find_spin, is_skewed
 
 SURE = 5  # sweeps that must agree, before only one in RECHECK is examined
 RECHECK = 20

@@ -5,8 +5,8 @@ from collections import deque
 import numpy as np
 
 from dc_ros.geometry.rigid import apply, invert, rigid
-from dc_ros.scene.memory import KEPT, thinned
-from dc_ros.scene.ranges import ranges_of
+from dc_ros.world.beams import ranges_of
+from dc_ros.world.memory import KEPT, thinned
 
 CAMERA_UP = np.array([0.0, -1, 0])
 TRIES, SAMPLED, LEAST_RETURNS = 200, 600, 20

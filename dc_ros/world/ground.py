@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.kernels import F, inline, kernel
-from dc_ros.scene.ranges import sector_of
+from dc_ros.world.beams import sector_of
 
 SECTORS, BINS = 180, 256  # of about 2 degrees; and from 0.1 m deep at 1 m to 1 m deep at 120 m
 BINS_PER_ROOT_M = F(22)

@@ -9,10 +9,10 @@ import numpy as np
 from dc_ros.geometry.motion import moved
 from dc_ros.geometry.rigid import invert
 from dc_ros.kernels import F, U, inline, kernel
-from dc_ros.scene.album import Album, Thumbnail
-from dc_ros.scene.faces import Faces
-from dc_ros.scene.memory import Remembered
-from dc_ros.scene.ranges import AGREES, OCCLUDED, OUTSIDE, SEEN_THROUGH, Ranges, verdicts_of
+from dc_ros.world.album import Album, Thumbnail
+from dc_ros.world.beams import AGREES, OCCLUDED, OUTSIDE, SEEN_THROUGH, Ranges, verdicts_of
+from dc_ros.world.faces import Faces
+from dc_ros.world.memory import Remembered
 
 NEAREST_M = F(0.05)
 BLIND_WITHIN_M = F(10)  # outside the LiDAR's field, only what the robot may soon touch is worth the risk

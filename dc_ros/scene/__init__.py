@@ -1,1 +1,0 @@
-"""Poses, deskewing, and the memory of sweeps."""
