@@ -37,7 +37,11 @@
     obstacles:
       range: 15.0
       voxel: 0.1
+    robot:
+      frame: auto
+      box: ""
     marks:
-      min_height: 0.15
+      min_height: 0.05
+      max_slope: 15.0
     scan:
       max_height: 2.0

@@ -57,7 +57,7 @@ class Spec(NamedTuple):
                 value = yaml.safe_load(value)
             elif get_origin(self.kind) is tuple and isinstance(value, str | None):  # ROS has no empty list
                 value = (value or "").replace(",", " ").split()
-            elif name.endswith(".extrinsics") and not isinstance(value, str):
+            elif name.endswith((".extrinsics", ".box")) and not isinstance(value, str):
                 value = " ".join(map(str, value))
             return msgspec.convert(value, self.annotation, strict=False)
         except (msgspec.ValidationError, yaml.YAMLError, TypeError) as error:

@@ -57,6 +57,24 @@ def test_a_parameter_takes_effect(frames, name):
     assert not np.array_equal(streamed(frames, {name: CHANGES[name]})[1], streamed(frames)[1])
 
 
+VIEW_CHANGES = {
+    "marks.min_height": 1.0,
+    "marks.max_slope": 1.0,
+    "obstacles.range": 5.0,
+    "obstacles.voxel": 0.5,
+    "scan.max_height": 0.1,
+}
+
+
+@pytest.mark.parametrize("name", VIEW_CHANGES)
+def test_a_parameter_takes_effect_on_the_marks_or_the_scan(frames, name):
+    changed, usual = streamed(frames, {name: VIEW_CHANGES[name]})[0], streamed(frames)[0]
+    assert not (
+        np.array_equal(changed.marks(), usual.marks())
+        and np.array_equal(changed.scan().ranges, usual.scan().ranges, True)
+    )
+
+
 def test_the_poses_are_used_whatever_their_frame_is_called(frames):
     assert np.array_equal(streamed(frames, {"motion.frame": "/wheels"})[1], streamed(frames)[1])
 
@@ -72,7 +90,12 @@ def test_a_parameter_that_could_do_nothing_is_refused_by_name(parameters):
 def test_every_parameter_is_accounted_for_and_the_shipped_defaults_are_taken():
     of_files = {"camera.calibration", "camera.image", "camera.baseline", "camera.kitti_index"}
     elsewhere = {"device", "threads", "camera.watcher", *of_files}
-    assert {name for name in SPECS if not name.startswith(NODE_ONLY)} == {*CHANGES, *elsewhere}
+    assert {name for name in SPECS if not name.startswith(NODE_ONLY)} == {
+        *CHANGES,
+        *elsewhere,
+        *VIEW_CHANGES,
+        "robot.box",
+    }
     DepthStream(RIG.K, MOUNT, read_blocks(config_folder() / "completion.yaml")[0].values | {"sync.trigger": "image"})
 
 

@@ -9,13 +9,13 @@ from dc_ros.completion import features
 from dc_ros.completion.frame import Frame, Past, Previous
 from dc_ros.completion.inputs import Reader, all_codes, all_features, prepare
 from dc_ros.geometry.projection import pixels_with_depth, project
-from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
+from dc_ros.geometry.rigid import apply, from_euler, invert
 from dc_ros.learning.variations import mirrored
 from dc_ros.networks import weights
 from dc_ros.sim import lidar
 from dc_ros.sim.drive import PERIOD_NS, START_NS, SimulatedDrive
 from dc_ros.sim.scene import BOX, Material, Scene
-from dc_ros.stream.recent_images import RecentImages, Shot
+from dc_ros.world.album import Album, Shot
 
 RINGS = lidar.rings(np.linspace(-22, 3, 12), 0.25, 40)
 
@@ -184,15 +184,11 @@ def test_a_mirrored_frame_is_as_true_as_the_frame(completer, streets):
     assert mismatch[1] == pytest.approx(mismatch[0], abs=0.05)
 
 
-def test_the_previous_image_is_old_enough_recent_and_in_the_same_world():
-    def ages(stamps_ms, worlds=None, tracked_ms=0):
-        images, found = RecentImages(), []
-        for ms, world in zip(stamps_ms, worlds or [0] * len(stamps_ms), strict=True):
-            pose = from_euler((ms, 0, 0)) @ BODY_FROM_OPTICAL
-            previous = images.add(Shot(ms * 10**6, np.zeros((1, 1, 3)), np.eye(3), pose, world), tracked_ms * 10**6)
-            found.append(previous and round(previous.previous_from_camera[2, 3]))
-        return found
+def test_the_earlier_images_are_old_enough_and_recent():
+    def ages(stamps_ms):
+        album, image = Album(), np.zeros((2, 2, 3), np.uint8)
+        earlier = [album.add(Shot.of(ms * 10**6, image, np.eye(3), np.eye(4))) for ms in stamps_ms]
+        return [[ms - shot.stamp_ns // 10**6 for shot in shots] for ms, shots in zip(stamps_ms, earlier, strict=True)]
 
-    assert ages([0, 33, 66, 99, 132]) == [None, None, 66, 66, 66]
-    assert ages([0, 100, 600, 700, 100]) == [None, 100, None, 100, None]
-    assert ages([0, 100, 200], worlds=[0, 1, 1]) == ages([0, 100, 200], tracked_ms=100) == [None, None, 100]
+    assert ages([0, 33, 66, 99]) == [[], [], [66], [99, 66]]
+    assert ages([0, 100, 600, 700, 100]) == [[], [100], [], [100], []]

@@ -12,11 +12,11 @@ from support import Recorded
 
 from dc_ros.cli import main
 from dc_ros.geometry.projection import points_of
-from dc_ros.geometry.rigid import apply, invert
-from dc_ros.mapping.voxels import VoxelMap
+from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, invert
 from dc_ros.sim import patterns
 from dc_ros.sim.drive import SimulatedDrive
 from dc_ros.sim.scene import CYLINDER
+from dc_ros.world.atlas import Atlas
 
 pytest.importorskip("rosbags")
 
@@ -111,12 +111,12 @@ def test_a_map_without_poses_ends_with_the_reason(tmp_path, caplog):
 
 
 def test_seeing_a_wall_again_weights_it_by_sigma_and_takes_no_memory():
-    voxels, K, pose = VoxelMap(), np.array([[60.0, 0, 32], [0, 60, 24], [0, 0, 1]]), np.eye(4)
+    voxels, K, pose = Atlas(), np.array([[60.0, 0, 32], [0, 60, 24], [0, 0, 1]]), np.eye(4)
     pose[:3, 3] = 456_789, 5_432_109, 0
     sizes = []
     for index in range(20):
         depth, sigma = (np.full((48, 64), value, np.float32) for value in ((2.01, 0.01), (2.04, 0.02))[index % 2])
-        voxels.add(index * 10**8, depth, sigma, np.zeros((48, 64, 3), np.uint8), K, pose)
+        voxels.add("", index / 10, depth, 0 * depth, sigma, np.zeros((48, 64, 3), np.uint8), K, pose, BODY_FROM_OPTICAL)
         sizes.append(len(voxels.cloud()[0]))
     points = voxels.cloud()[0]
-    assert sizes[-1] == sizes[1] and np.median(points[:, 2]) == pytest.approx((4 * 2.01 + 2.04) / 5, abs=1e-3)
+    assert sizes[-1] == sizes[1] and np.median(points[:, 0]) - 456_789 == pytest.approx((4 * 2.01 + 2.04) / 5, abs=1e-3)

@@ -14,7 +14,6 @@ from dc_ros.sim import patterns
 from dc_ros.sim.drive import START_NS, SimulatedDrive
 from dc_ros.sim.route import Route
 from dc_ros.sim.scene import BOX, CYLINDER
-from dc_ros.world import memory
 from dc_ros.world.poses import Tracking
 
 
@@ -121,23 +120,19 @@ def test_poses_are_checked_and_the_single_sweep_stands_in(furnished, speed, repo
         assert any(state.value in note for note in replay.notes())
 
 
-def test_a_jump_in_the_poses_empties_the_memory_and_its_size_is_bounded(monkeypatch):
+def test_a_jump_in_the_poses_is_bridged():
     def jump(message):
         message.transforms[0].transform.translation.y += 0.5 * (
             messages.stamp_ns(message.transforms[0]) > START_NS + 5e8
         )
 
-    recording = recorded(drive(hall(), 1), images_from=11)
-    sizes = {}
-    for name, source, most, seconds in (
-        ("jump", recording.edited("/tf", jump), memory.MOST_POINTS, 2),
-        ("time", recording, memory.MOST_POINTS, 0.35),
-        ("size", recording, 40_000, 2),
-    ):
-        monkeypatch.setattr(memory, "MOST_POINTS", most)
-        (job,) = Replay(source, settings_with(memory_seconds=seconds)).jobs()  # the other sweeps have no image
-        sizes[name] = len(job.sightings[0].placed.memory)
-    assert sizes == {"jump": 4, "time": 4, "size": 40_000 // len(job.sweep.points)}
+    sweeps = [
+        job.sightings[0].placed
+        for job in Replay(recorded(drive(hall(), 1)).edited("/tf", jump), settings_with()).jobs()
+    ]
+    assert Tracking.JUMPED in [each.tracking for each in sweeps] and len({each.started_ns for each in sweeps}) == 1
+    step = invert(sweeps[1].world_from_lidar) @ sweeps[11].world_from_lidar
+    assert step[:3, 3] == pytest.approx((1, 0, 0), abs=0.02)
 
 
 def test_each_image_is_served_until_the_lidar_stops():

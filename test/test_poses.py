@@ -14,8 +14,8 @@ from dc_ros.sim import patterns
 from dc_ros.sim.drive import SimulatedDrive
 from dc_ros.sim.route import Route
 from dc_ros.sim.scene import BOX, CYLINDER, Material, Scene
-from dc_ros.world import planes as surfaces
-from dc_ros.world.planes import Surfaces, cell_means
+from dc_ros.world import planes
+from dc_ros.world.planes import PlaneIndex, cell_means
 from dc_ros.world.point_times import PointTimes
 from dc_ros.world.poses import Tracking
 
@@ -26,7 +26,7 @@ def test_a_plane_is_found_whatever_its_range_and_wherever_the_world_began(seed):
     range_m, turn = 1.5 * 1.6**seed, from_rotation_vector(rng.normal(size=3))
     world_from_lidar = from_rotation_vector(rng.normal(size=3), rng.normal(size=3) * 10.0 ** (seed % 5))
     wall = apply(turn, np.c_[rng.uniform(-0.5, 0.5, (5000, 2)), np.ones(5000)] * range_m)
-    world = Surfaces()
+    world = PlaneIndex()
     world.add(cell_means(wall), world_from_lidar, 0.0)
     planes = world.planes(np.vstack([wall[:50] + 0.03 * turn[:3, 2], -wall[:1]]), world_from_lidar)
     assert np.allclose(np.abs(planes.normals[:50] @ turn[:3, 2]), 1) and not planes.normals[50].any()
@@ -34,19 +34,19 @@ def test_a_plane_is_found_whatever_its_range_and_wherever_the_world_began(seed):
 
 
 def test_one_line_of_returns_is_no_plane():
-    world, line = Surfaces(), np.c_[np.full(200, 3.0), np.linspace(-2, 2, 200), np.zeros(200)]
+    world, line = PlaneIndex(), np.c_[np.full(200, 3.0), np.linspace(-2, 2, 200), np.zeros(200)]
     world.add(cell_means(line), np.eye(4), 0.0)
     assert not world.planes(line, np.eye(4)).normals.any()
 
 
 def test_a_long_drive_pushes_out_only_the_oldest_surfaces():
-    world, rng = Surfaces(), np.random.default_rng(0)
+    world, rng = PlaneIndex(), np.random.default_rng(0)
     points = cell_means(rng.uniform(-2, 2, (8000, 3)))
     poses = [from_rotation_vector((0, 0, 0), (10 * index, 0, 0)) for index in range(40)]
     for index, pose in enumerate(poses):
         world.add(points, pose, index / 100)
     found = [world.planes(points, pose).normals.any(axis=1).mean() for pose in poses]
-    assert 40 * len(points) > 2 * surfaces.SLOTS and found[0] == 0 and min(found[-2:]) > 0.99
+    assert 40 * len(points) > 2 * planes.SLOTS and found[0] == 0 and min(found[-2:]) > 0.99
 
 
 def located(simulated, odometry=True):

@@ -47,10 +47,10 @@ def test_two_lidars_give_what_one_whole_one_does(street, topics, lidars):
 
 
 @pytest.mark.parametrize("dead", [0, 1])
-def test_a_lidar_that_stops_stops_no_other_and_is_not_remembered(street, dead):
+def test_a_lidar_that_stops_stops_no_other(street, dead):
     results = serve(split(street, ("/a/points", "/b/points"), (0.35, 9) if dead == 0 else (9, 0.35)), lidars="a b")
     assert len(results) >= 8 and results[-1].job.sweep.stamp_ns == STAMP + 9 * 10**8
-    assert halves(results[-1])[dead] < 0.1 < halves(results[-1])[1 - dead]
+    assert halves(results[-1])[dead] < 0.6 * halves(results[0])[dead] and halves(results[-1])[1 - dead] > 0.1
 
 
 def test_each_camera_has_its_own_settings_and_topics_and_a_dead_one_stops_no_other(street, tmp_path, caplog):
@@ -65,7 +65,8 @@ def test_each_camera_has_its_own_settings_and_topics_and_a_dead_one_stops_no_oth
         [r.message for r in out.records([f"/depth_completion/{n}/depth/image_rect"])] for n in ("front", "spare")
     )
     assert (len(front), len(spare), spare[0].width) == (10, 4, 240)
-    assert [message.data.tobytes() for message in front] == [result.depth.tobytes() for result in serve(street)]
+    for message, alone in zip(front, serve(street), strict=True):  # both cameras colour the one world
+        assert np.isclose(message.data.view("<f4"), alone.depth.ravel(), 0.01, equal_nan=True).mean() > 0.97
     assert main([*words, str(tmp_path / "png"), "--format", "png"]) == 1 and "--camera" in caplog.text
     assert main([*words, str(tmp_path / "png"), "--format", "png", "--camera", "front"]) == 0
 

@@ -8,8 +8,8 @@ import pytest
 from dc_ros.msgs.sweep import Sweep
 from dc_ros.stream.intake import Work
 from dc_ros.stream.triage import Choice, Triage
+from dc_ros.world.placed import Placed
 from dc_ros.world.tf_motion import Compensation, Motion
-from dc_ros.world.world import Placed
 
 
 def sweep(index, lidar="top", jumped=False):

@@ -25,7 +25,7 @@ from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
 from dc_ros.stream.warm_up import INPUTS
 
-STAGES = ("decode", "scene", "rectify", "project", "recall", "complete", "encode", "tidy")
+STAGES = ("decode", "world", "rectify", "project", "recall", "complete", "encode")
 ENCODED = ("depth/image_rect", "obstacles")
 ROCKING = 4  # poses, which the rig takes in turn so that its memory holds other returns than its sweep
 
@@ -93,15 +93,13 @@ def _measure(case: Case, scene: tuple[np.ndarray, ...], settings: Settings, prec
         engine.intake.add("points", messages.cloud(messages.header(stamp_ns, "lidar"), clouds[index % ROCKING]), now_s)
         outer.lap("cloud")
         (job,) = engine.jobs_of(engine.intake.take(now_s))
-        outer.lap("scene")
+        outer.lap("world")
         result = pipeline(job)
         outer.lap("pipeline")
         for name in ENCODED:
             OUTPUTS[name].make(result)
         outer.lap("encode")
-        total_s = sum(outer.laps_s.values())  # tidying follows publishing, so no frame waits for it
-        engine.scene.tidy()
-        outer.lap("tidy")
+        total_s = sum(outer.laps_s.values())
         stages = outer.laps_s | pipeline.stopwatch.laps_s
         return stages | {"decode": stages["cloud"] + stages["decode"], "total": total_s}
 

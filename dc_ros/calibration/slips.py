@@ -16,7 +16,7 @@ from dc_ros.calibration.mountings import other_mountings
 from dc_ros.calibration.placement import ROTATION, Placement
 from dc_ros.calibration.sweeps import scan_of
 from dc_ros.geometry.rigid import invert, rigid, rotation_vector
-from dc_ros.world.world import Placed
+from dc_ros.world.placed import Placed
 
 VIEWS, POOLED = 14, 8  # so many views are kept, and so many fits in a run
 PIXELS, RETURNS, EFFORT = 125_000, 12_000, Effort(14, 1500, 6)

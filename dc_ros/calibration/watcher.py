@@ -10,9 +10,7 @@ from dc_ros.calibration.finding import Finding
 from dc_ros.calibration.footage import Trail
 from dc_ros.calibration.pairs import progress
 from dc_ros.calibration.slips import Sight, SlipDetector
-from dc_ros.calibration.sweeps import step_by_sweeps, step_by_tf
-from dc_ros.world.poses import Tracking
-from dc_ros.world.world import Placed
+from dc_ros.world.placed import step_between
 
 VIEW_S, SPACING = 0.19, 0.15  # the least time and progress between views
 SHARE, BURST_S = 0.08, 0.4  # of a core, and the CPU time that may be saved up
@@ -41,7 +39,7 @@ class Watcher:
         if last is None or placed.middle_ns <= last.placed.middle_ns:
             self._trail, self._kept, last = Trail(300), (-np.inf, np.eye(4)), None
         self._last = sight
-        self._trail.add(placed.middle_ns / 1e9, last and _step(last.placed, placed))
+        self._trail.add(placed.middle_ns / 1e9, last and step_between(last.placed, placed))
 
         while self._work and self._work[0].done():
             self._work.popleft().result()
@@ -66,8 +64,3 @@ def _same_rig(first: Sight, second: Sight) -> bool:
     lens = first.rgb.shape == second.rgb.shape and np.array_equal(first.K, second.K)
     mount = np.abs(first.camera_from_lidar - second.camera_from_lidar).max() < 1e-5
     return bool(lens and mount and first.placed.lidar == second.placed.lidar)
-
-
-def _step(last: Placed, placed: Placed) -> np.ndarray | None:
-    step = step_by_sweeps(last, placed)
-    return step_by_tf(last, placed) if step is None and placed.tracking is not Tracking.CONTRADICTED else step

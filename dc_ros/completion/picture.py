@@ -13,19 +13,28 @@ from dc_ros.completion.parallax import Pair
 from dc_ros.completion.pixels import Completion
 from dc_ros.completion.prefill import CELLS_PER_RADIAN, cell_size, shrunk
 from dc_ros.completion.sky import find_sky
-from dc_ros.geometry.projection import pixels_with_depth
+from dc_ros.geometry.projection import pixels_with_depth, unproject
 from dc_ros.kernels import F, U, inline, kernel
+from dc_ros.world.floor import Plane, fit_floor
 
 ANCHOR_SIGMA = 0.1  # relative: what is known this well holds the rest in place
 REACH = (5, 13)  # rows and columns of nodes around a return that count as the LiDAR's field
-LEAST_GROUND = 20  # nodes
+CAMERA_UP = np.array([[0.0, -1, 0]])
 SAME_SURFACE = F(1.15)
 
 
 def dense_picture(
-    rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, completion: Completion, previous: Previous | None = None
+    rgb: np.ndarray,
+    sparse: np.ndarray,
+    K: np.ndarray,
+    completion: Completion,
+    previous: Previous | None = None,
+    floor: Plane | None = None,
 ) -> np.ndarray:
-    """Float32 metres. Within the LiDAR's field it is the completion's depth. It is worked out on nodes of 2x2 cells."""
+    """Float32 metres. Within the LiDAR's field it is the completion's depth. It is worked out on nodes of 2x2 cells.
+
+    `floor` is in the camera's frame. Without it, it is fitted to the returns.
+    """
     if np.shape(sparse) != completion.depth.shape:
         raise ValueError(
             f"sparse and its completion must be of one size, not {np.shape(sparse)} and {completion.depth.shape}"
@@ -50,7 +59,9 @@ def dense_picture(
     above, below = (~np.logical_or.accumulate(field[::step])[::step] for step in (1, -1))
     below &= ~above
 
-    nodes = np.where(below, _downward(depth, known, below, K[1, 1] / side), depth)
+    if floor is None:
+        floor = fit_floor(unproject(*np.divmod(where, sparse.shape[1])[::-1], sparse.take(where), K), CAMERA_UP)
+    nodes = np.where(below, _downward(depth, below, _floor_nearness(floor, u, v, K)), depth)
     certain = (measured | trusted).view(np.bool_)
     sky = find_sky(colours, depth, certain) & ~certain & (above | ~known)
     if above.any():
@@ -64,33 +75,21 @@ def dense_picture(
     return picture
 
 
-def _downward(depth: np.ndarray, known: np.ndarray, below: np.ndarray, focal: float) -> np.ndarray:
+def _floor_nearness(floor: Plane | None, u: np.ndarray, v: np.ndarray, K: np.ndarray) -> np.ndarray:
+    """Its inverse depth at each node. It is not positive above the horizon, or where no floor is known."""
+    if floor is None or not floor.height_m or floor.height_m < 0:
+        return np.zeros((len(v), len(u)), F)
+    per_u, per_v, constant = (floor.up @ np.linalg.inv(K) / -floor.height_m).astype(F)
+    return (per_u * u + per_v * v[:, None] + constant).astype(F)
+
+
+def _downward(depth: np.ndarray, below: np.ndarray, plane: np.ndarray) -> np.ndarray:
     """Under each column's lowest known node, the ground goes on; what stands on it goes down until it meets it."""
-    inverse, (v, u) = 1 / depth, np.indices(depth.shape, F)
-    lowest = np.maximum((~below).sum(axis=0) - 1, 0), np.arange(depth.shape[1])
-    ground = _ground(inverse, known, focal)
-    if ground is None:
-        return np.broadcast_to(depth[lowest], depth.shape)
-    plane = ground[0] * u + ground[1] * v + ground[2]
+    inverse, lowest = 1 / depth, (np.maximum((~below).sum(axis=0) - 1, 0), np.arange(depth.shape[1]))
     # Ground that lies a little off the plane keeps its offset, so that there is no step where the field ends.
     offset = inverse[lowest] - plane[lowest]
     offset = np.where(offset < 0.08 * inverse[lowest], offset, 0)
     return 1 / np.maximum(plane + offset, inverse[lowest])
-
-
-def _ground(inverse: np.ndarray, known: np.ndarray, focal: float) -> np.ndarray | None:
-    """Inverse depth as a plane over (column, row, 1), through the nodes that come nearer as a floor does."""
-    slope = (inverse[2:] - inverse[:-2]) / 2
-    v, u = np.nonzero(known[2:] & known[:-2] & (slope * focal > inverse[1:-1]) & (slope < 0.1 * inverse[1:-1]))
-    if len(v) < LEAST_GROUND:
-        return None
-    v, u = (each[:: len(v) // 500 + 1] for each in (v + 1, u))
-    places, values = np.column_stack([u, v, np.ones(len(v))]), inverse[v, u]
-    weights = np.ones(len(v))
-    for _ in range(6):
-        plane = np.linalg.lstsq(places * weights[:, None], values * weights, rcond=None)[0]
-        weights = 1 / np.hypot(1, (places @ plane / values - 1) / 0.02)
-    return plane.astype(F) if plane[1] > 0 else None
 
 
 @inline

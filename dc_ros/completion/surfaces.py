@@ -17,6 +17,7 @@ from dc_ros.kernels import F, U, fast_log, inline, kernel
 WAVERING = F(0.034)  # a sigma which, with the sensors' own, is the default limit of trust
 COMMITTED = F(0.03)  # the sigma of a cell that a surface has claimed
 FARTHEST_CLAIM = 6  # rows of cells, and at most half the gap between rings
+STILL_WITHIN_M = F(8)  # farther, past returns may be the trail of something that moved unnoticed
 # These are in log depth.
 SAME_SURFACE = F(0.03)
 FOREMOST = F(0.1)  # how far behind the nearest return around one may lie, and still be of the near surface
@@ -31,7 +32,9 @@ def commit(estimate: Estimate, prepared: Prepared, sparse: np.ndarray) -> None:
     if reach <= 1 and past is None:  # rings this close leave no gap to decide
         return
     width, depths = sparse.shape[1], sparse.take(newest.where)
-    _close(log_ratio, sigma, grid, newest)
+    _close(log_ratio, sigma, grid, newest, F(np.inf))
+    if past is not None:
+        _close(log_ratio, sigma, grid, grid, STILL_WITHIN_M)
     _claim(log_ratio, sigma, grid, newest, newest.where, depths, width, reach, False)
     if past is not None:
         _claim(log_ratio, sigma, grid, newest, past.pixels, past.depth, width, reach, True)
@@ -40,8 +43,8 @@ def commit(estimate: Estimate, prepared: Prepared, sparse: np.ndarray) -> None:
 
 
 @kernel
-def _close(log_ratio: np.ndarray, sigma: np.ndarray, grid: Grid, newest: Grid) -> None:
-    """Amid four present returns on the foremost surface, an estimate on it stands, whatever is painted there."""
+def _close(log_ratio: np.ndarray, sigma: np.ndarray, grid: Grid, newest: Grid, within_m: float) -> None:
+    """Amid four returns on the foremost surface, an estimate on it stands, whatever is painted there."""
     reference, alone, candidates, between = grid.reference, newest.reference, newest.features, newest.between
     lower = newest.top - grid.top
     for row in range(max(-lower, 0), min(len(sigma) - lower, len(alone))):
@@ -51,7 +54,7 @@ def _close(log_ratio: np.ndarray, sigma: np.ndarray, grid: Grid, newest: Grid) -
             for k in range(QUADRANTS, QUADRANTS + 4):
                 gap = max(gap, abs(candidates[k, at, x] - own))
             amid = between[at, x] & (gap < SAME_SURFACE) & (own < candidates[WIDE, at, x] + FOREMOST)
-            sigma[y, x] = min(sigma[y, x], COMMITTED) if amid else sigma[y, x]
+            sigma[y, x] = min(sigma[y, x], COMMITTED) if amid & (reference[y, x] < within_m) else sigma[y, x]
 
 
 @inline

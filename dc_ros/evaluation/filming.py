@@ -11,15 +11,17 @@ from dc_ros.calibration.estimator import FEWEST_PAIRS
 from dc_ros.calibration.footage import Footage, Path, Scan, Trail, View
 from dc_ros.calibration.pairs import choose_pairs, look_alike, progress
 from dc_ros.calibration.placement import Placement
-from dc_ros.calibration.sweeps import scan_of, step_by_sweeps, step_by_tf
+from dc_ros.calibration.sweeps import scan_of
 from dc_ros.fault import FaultError
 from dc_ros.geometry.rigid import invert, rigid, rotation_vector
 from dc_ros.geometry.tree import NotConnectedError, NotCoveredError
 from dc_ros.recordings.replay import Replay
 from dc_ros.stream.job import Job
 from dc_ros.stream.projected import Projected
+from dc_ros.world.placed import Placed, step_between, step_by_tf
+from dc_ros.world.poses import Tracking
 from dc_ros.world.tf_motion import Compensation, Motion
-from dc_ros.world.world import Placed, Scene
+from dc_ros.world.tracker import Tracker
 
 MOST_VIEWS = 160
 SPACING = 0.12  # of the distance between a pair's views: nearer views add little
@@ -33,7 +35,7 @@ class Filming:
     """
 
     def __init__(self, replay: Replay) -> None:
-        self._replay, self._scene = replay, Scene(memory_s=0.1)
+        self._replay, self._tracker = replay, Tracker()
         self._trails, self._kept_at = (Trail(), Trail()), [np.eye(4), np.eye(4)]  # by TF, and by sweeps
         self._last: tuple[Placed, Placed] | None = None
         self._views: list[View] = []
@@ -124,10 +126,11 @@ class Filming:
 
     def _follow(self, placed: Placed) -> None:
         alone = Placed(placed.sweep, Motion(Compensation.NO_ODOMETRY))
-        self._scene.add(alone)
-        steps = (
-            (step_by_tf(self._last[0], placed), step_by_sweeps(self._last[1], alone)) if self._last else (None, None)
-        )
+        self._tracker.locate(alone)
+        self._tracker.register_against(alone, np.zeros(len(self._tracker.sample), np.bool_))
+        steps = (step_by_tf(self._last[0], placed), step_between(self._last[1], alone)) if self._last else (None, None)
+        if placed.tracking is Tracking.CONTRADICTED:
+            steps = None, steps[1]
         for trail, step in zip(self._trails, steps, strict=True):
             trail.add(placed.middle_ns / 1e9, step)
         self._last = placed, alone

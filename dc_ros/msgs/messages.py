@@ -15,7 +15,7 @@ from dc_ros.geometry.rigid import from_quaternion, to_quaternion
 
 IMAGE, COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 CLOUD, INFO, TF = "sensor_msgs/msg/PointCloud2", "sensor_msgs/msg/CameraInfo", "tf2_msgs/msg/TFMessage"
-SCAN = "sensor_msgs/msg/LaserScan"
+SCAN, GRID = "sensor_msgs/msg/LaserScan", "nav_msgs/msg/OccupancyGrid"
 ODOMETRY, CLOCK = "nav_msgs/msg/Odometry", "rosgraph_msgs/msg/Clock"
 POINT_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8", 9: "i8", 10: "u8"}
 
@@ -93,6 +93,19 @@ def laser_scan(header: Message, first_rad: float, step_rad: float, ranges: np.nd
         ranges=ranges,
         intensities=np.empty(0, np.float32),
     )
+
+
+def occupancy_grid(header: Message, cells: np.ndarray, cell_m: float, frame_from_grid: np.ndarray) -> Message:
+    position, orientation = xyz("Point", frame_from_grid[:3, 3]), xyz("Quaternion", to_quaternion(frame_from_grid))
+    info = Message(
+        "nav_msgs/msg/MapMetaData",
+        map_load_time=header.stamp,
+        resolution=cell_m,
+        width=cells.shape[1],
+        height=cells.shape[0],
+        origin=Message("geometry_msgs/msg/Pose", position=position, orientation=orientation),
+    )
+    return Message(GRID, header=header, info=info, data=cells.reshape(-1))
 
 
 def camera_info(header: Message, camera: Calibration) -> Message:

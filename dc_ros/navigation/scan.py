@@ -1,52 +1,90 @@
-"""Marks as a 2D scan from the camera."""
+"""Marks and free space as 2D scans from the camera."""
 
 import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from dc_ros.geometry.motion import moved
+from dc_ros.geometry.points import sector_of, transformed
+from dc_ros.geometry.rigid import invert
 from dc_ros.kernels import F, kernel
-from dc_ros.navigation.marker import Marks
+from dc_ros.navigation.marks import Marks
+from dc_ros.world.beams import COLUMNS
+from dc_ros.world.placed import Placed
+from dc_ros.world.terrain import free_reach
 
 STEP_RAD = math.radians(0.5)
-BEAM_GAP = 2  # steps; a direction this near a return counts as measured
+SHORT_OF_M = F(0.1)  # the free way ends so far before a mark, so that clearing spares its cell
+NEAR_M, PAST_FREE_M = F(4), F(1)  # a mark beyond both is left out of the scan: its range would call the way free
+SAMPLES_M = np.geomspace(1, 201, 256, dtype=F) - F(1)  # along a ray, from 2 cm apart
+
+
+class Free(NamedTuple):
+    """Where one sweep has shown the way to be free."""
+
+    reach: np.ndarray  # [column, 2]: from where its lowest beam is low, and until where it is free
+    own_from_level: np.ndarray  # its level frame, from the lead's
+
+    @staticmethod
+    def of(placed: Placed, lead: Placed) -> "Free":
+        assert placed.survey
+        reach = free_reach(placed.survey.beams, placed.survey.ground)
+        # A column alone may lack a beam by chance, or slip through a gap.
+        reach = np.column_stack([cv2.medianBlur(np.pad(part, 2, "wrap")[:, None], 5)[2:-2, 0] for part in reach.T])
+        return Free(reach, invert(placed.world_from_level) @ lead.world_from_level)
+
+
+class Scan(NamedTuple):
+    first_rad: float
+    step_rad: float
+    ranges: np.ndarray  # to the nearest mark; +inf where the way is free for `obstacles.range`, and else NaN
+    clear: np.ndarray  # how far the way is known to be free; NaN for not at all
 
 
 def scan_of(
-    marks: Marks, level_from_camera: np.ndarray, corners: np.ndarray, max_height_m: float, spacing_m: float
-) -> tuple[float, np.ndarray]:
-    """The first bearing, and each one's range: +inf where it is clear, and NaN where no return says so.
-
-    `corners` are the directions of the image's. The marks that are not returns lie `spacing_m` apart.
-    """
-    x, y, _ = level_from_camera[:3, :3] @ corners.T
-    bearings = np.clip(np.arctan2(y, x), -np.pi / 2, np.pi / 2) / STEP_RAD
+    marks: Marks, frees: Sequence[Free], scan_from_level: np.ndarray, corners: np.ndarray, far_m: float
+) -> Scan:
+    """`corners` are the directions of the image's, in the scan's frame."""
+    bearings = np.clip(np.arctan2(corners[:, 1], corners[:, 0]), -np.pi / 2, np.pi / 2) / STEP_RAD
     first, last = math.floor(bearings.min()), math.ceil(bearings.max())
-    ranges, pose = np.full(last - first + 1, np.nan, F), level_from_camera.astype(F)
-    _clear(ranges, first, marks.surveyed, pose)
-    _mark(ranges, first, marks, pose, max_height_m, spacing_m)
-    return first * STEP_RAD, ranges
+    angles, level_from_scan = STEP_RAD * np.arange(first, last + 1), invert(scan_from_level)
+    nearest = _nearest(transformed(scan_from_level, marks.points), marks.spacing_m, first, len(angles))
+    free = np.max([_free_m(each.reach, (each.own_from_level @ level_from_scan).astype(F), angles) for each in frees], 0)
+    ranges = np.where(
+        nearest <= np.maximum(free + PAST_FREE_M, NEAR_M), nearest, np.where(free >= far_m, np.inf, np.nan)
+    )
+    clear = np.minimum(free, nearest - SHORT_OF_M)
+    return Scan(first * STEP_RAD, STEP_RAD, ranges.astype(F), np.where(clear > 0, clear, F(np.nan)))
 
 
 @kernel
-def _clear(ranges: np.ndarray, first: int, returns: np.ndarray, pose: np.ndarray) -> None:
-    for i in range(len(returns)):
-        x, y, _ = moved(pose, returns[i, 0], returns[i, 1], returns[i, 2])
-        step = round(math.atan2(y, x) / STEP_RAD) - first
-        for k in range(max(step - BEAM_GAP, 0), min(step + BEAM_GAP + 1, len(ranges))):
-            ranges[k] = np.inf
-
-
-@kernel
-def _mark(
-    ranges: np.ndarray, first: int, marks: Marks, pose: np.ndarray, max_height_m: float, spacing_m: float
-) -> None:
-    points = marks.points
+def _nearest(points: np.ndarray, spacing_m: np.ndarray, first: int, count: int) -> np.ndarray:
+    ranges = np.full(count, np.inf, F)
     for i in range(len(points)):
-        if marks.heights[i] <= max_height_m:
-            x, y, _ = moved(pose, points[i, 0], points[i, 1], points[i, 2])
-            distance, step = np.sqrt(x * x + y * y), math.atan2(y, x) / STEP_RAD - first
-            half = 0.0 if i < marks.measured else spacing_m / 2 / max(distance, spacing_m) / STEP_RAD
-            for k in range(max(round(step - half), 0), min(round(step + half) + 1, len(ranges))):
-                if not ranges[k] < distance:
-                    ranges[k] = distance
+        x, y = points[i, 0], points[i, 1]
+        if x > 0:
+            distance, step = np.sqrt(x * x + y * y), math.atan(y / x) / STEP_RAD - first
+            half = spacing_m[i] / 2 / max(distance, spacing_m[i]) / STEP_RAD
+            for k in range(max(round(step - half), 0), min(round(step + half) + 1, count)):
+                ranges[k] = min(ranges[k], distance)
+    return ranges
+
+
+@kernel
+def _free_m(reach: np.ndarray, own_from_scan: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """How far each ray stays within the sweep's free space. Beside the LiDAR, it may be outside the field."""
+    free, (start_x, start_y) = np.zeros(len(angles), F), own_from_scan[:2, 3]
+    beside_m = np.hypot(start_x, start_y) + F(0.1)
+    for k in range(len(angles)):
+        cosine, sine = F(np.cos(angles[k])), F(np.sin(angles[k]))
+        way_x = own_from_scan[0, 0] * cosine + own_from_scan[0, 1] * sine
+        way_y = own_from_scan[1, 0] * cosine + own_from_scan[1, 1] * sine
+        for distance in SAMPLES_M:
+            x, y = start_x + distance * way_x, start_y + distance * way_y
+            if x * x + y * y <= reach[sector_of(x, y, COLUMNS), 1] ** 2:
+                free[k] = distance
+            elif x * x + y * y > beside_m**2:
+                break
+    return free

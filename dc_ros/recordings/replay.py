@@ -76,7 +76,7 @@ class Replay:
     def results(self) -> Iterator[Result]:
         for result in self._served(self.pipeline):
             if result.memory in (Tracking.JUMPED, Tracking.CONTRADICTED, Tracking.UNCONSTRAINED, Tracking.LOST):
-                self._doubts[f"from a {result.memory.value}"] += 1
+                self._doubts[f"{'with the memory' if result.memory.tracked else 'from a'} {result.memory.value}"] += 1
             if slip := result.slip:
                 self._slips[result.job.camera.name] = slip
             yield result

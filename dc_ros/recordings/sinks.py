@@ -13,7 +13,6 @@ from dc_ros.recordings import pngs
 from dc_ros.recordings.ply import write_ply
 from dc_ros.recordings.posed import Poses
 from dc_ros.stream import outputs, pictures, thinning
-from dc_ros.stream.inputs import input_name
 from dc_ros.stream.result import Result
 from dc_ros.stream.settings import NODE_NAME
 
@@ -46,7 +45,7 @@ class BagSink:
         if frames := self._own_frames.news(result, self._names):
             records.append(Record("/tf_static", time_ns, frames))
         for name in self._names:
-            topic = f"/{NODE_NAME}/{input_name(job.camera.name, name)}"
+            topic = f"/{NODE_NAME}/{outputs.topic_of(job.camera.name, name)}"
             records.append(Record(topic, time_ns, outputs.OUTPUTS[name].make(result)))
         self._bag.write(*records)
         self._last = time_ns, recorded_ns

@@ -7,6 +7,7 @@ import numpy as np
 from dc_ros.fault import Cause, FaultError
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL
 from dc_ros.geometry.tree import NotConnectedError, NotCoveredError, TransformTree, first_named
+from dc_ros.msgs.messages import frame_name
 
 BASE_FRAMES = ("base_link", "base_footprint")
 LEVEL_FRAMES = (*BASE_FRAMES, "odom", "world", "map")
@@ -16,6 +17,11 @@ class Mount(NamedTuple):
     frame: str  # the outputs'
     camera_from_lidar: np.ndarray
     invented: bool = False  # the frame is ours, so we must publish it
+
+
+class Base(NamedTuple):
+    lidar_from_base: np.ndarray
+    on_floor: bool  # base_link may be anywhere in the body
 
 
 def find_mount(
@@ -47,13 +53,24 @@ def find_mount(
     return Mount(camera, camera_from_lidar)
 
 
-def find_base(tree: TransformTree, mount: Mount, lidar: str, stamp_ns: int) -> np.ndarray | None:
-    """camera_from_base, where TF has the robot's base above the LiDAR's frame."""
-    base = first_named(tree.ancestors(lidar), BASE_FRAMES)
-    try:
-        return mount.camera_from_lidar @ tree.lookup(lidar, base, stamp_ns) if base else None
-    except (NotConnectedError, NotCoveredError):
-        return None
+def find_base(tree: TransformTree, lidar: str, stamp_ns: int, setting: str) -> Base | None:
+    """`setting` is robot.frame. With auto, base_footprint may be base_link's parent or its child."""
+    ancestors, frame = tree.ancestors(lidar), frame_name(setting)
+    if setting == "auto":
+        link = first_named(ancestors, BASE_FRAMES)
+        footprint = first_named([*ancestors, link.replace(*BASE_FRAMES)], BASE_FRAMES[1:]) if link else None
+        frames = [each for each in (footprint, link) if each]
+    else:
+        frames = [frame]
+    for each in frames:
+        try:
+            return Base(tree.lookup(lidar, each, stamp_ns), each == frame or each.endswith(BASE_FRAMES[1]))
+        except NotCoveredError:
+            continue
+        except NotConnectedError as error:
+            if setting != "auto":
+                raise FaultError(Cause.NO_TF, f"{error}. Publish that transform, or correct robot.frame") from error
+    return None
 
 
 def _check_optical(tree: TransformTree, camera: str, lidar: str, stamp_ns: int) -> None:

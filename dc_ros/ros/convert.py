@@ -23,7 +23,7 @@ def to_ros(value: Any) -> Any:
     message = ros_type(value.__msgtype__)()
     for name, item in vars(value).items():
         if name == "data":
-            message.data.frombytes(memoryview(item))  # assigning would check every byte on Humble
+            message.data.frombytes(memoryview(item).cast("B"))  # assigning would check every byte on Humble
         else:
             setattr(message, name, to_ros(item))
     return message

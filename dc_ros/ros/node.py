@@ -25,7 +25,7 @@ from dc_ros.stream.health import Health
 from dc_ros.stream.inputs import input_name
 from dc_ros.stream.intake import Work
 from dc_ros.stream.job import Job
-from dc_ros.stream.outputs import OUTPUTS, OwnFrames
+from dc_ros.stream.outputs import OUTPUTS, OwnFrames, topic_of
 from dc_ros.stream.result import Result
 from dc_ros.stream.settings import NODE_NAME, Settings
 from dc_ros.stream.triage import Triage
@@ -42,7 +42,7 @@ class CompletionNode(Node):
         settings = parameters.declare(self, self._on_settings)
         topics = self._input_topics(settings)
         self._engine = Engine(settings, topics, live=True)
-        outputs = [f"~/{input_name(camera, name)}" for camera in settings.each_camera() for name in OUTPUTS]
+        outputs = {f"~/{topic_of(camera, name)}" for camera in settings.each_camera() for name in OUTPUTS}
         published = [self.resolve_topic_name(name) for name in (*outputs, "/diagnostics", "/tf_static")]
         self._overrides = QosOverrides(self, published, list(topics.values()))
         self._intake = self._engine.intake
@@ -56,12 +56,8 @@ class CompletionNode(Node):
         self._tf_static: Any = None
         self._triage = Triage()
 
-        self._outputs = {
-            camera: {
-                name: self._publisher(output.kind, f"~/{input_name(camera, name)}") for name, output in OUTPUTS.items()
-            }
-            for camera in self._intake.cameras
-        }
+        kinds = {topic_of(camera, name): each.kind for camera in self._intake.cameras for name, each in OUTPUTS.items()}
+        self._outputs = {topic: self._publisher(kind, f"~/{topic}") for topic, kind in kinds.items()}
         inputs = [(name, each.kinds, 10) for name, each in self._intake.inputs.items()]
         inputs += [(name, (messages.TF,), 100) for name in ("tf", "tf_static")]
         self._inputs = {
@@ -140,7 +136,7 @@ class CompletionNode(Node):
                     self._intake.drop(fault, time.monotonic())
 
     def _step(self) -> None:
-        choice, scene = self._triage.choose(self._next_work()), self._engine.scene
+        choice = self._triage.choose(self._next_work())
         with self._lock:
             for job in choice.dropped:
                 self._engine.dropped(job, BUSY, time.monotonic())
@@ -148,13 +144,11 @@ class CompletionNode(Node):
                 self._intake.drop(SKIPPED, time.monotonic())
         started_s = time.monotonic()
         for placed in choice.sweeps:
-            scene.add(placed)
+            self._engine.pipeline.add(placed)
         serving_s = time.monotonic()
         for job in choice.jobs:
             self._serve(job)
         frames_s = time.monotonic() - serving_s
-        if choice.jobs or not self._intake.waiting:
-            scene.tidy()
         self._triage.spent(choice, time.monotonic() - started_s - frames_s, frames_s)
 
     def _next_work(self) -> Work:
@@ -172,7 +166,8 @@ class CompletionNode(Node):
 
     def _publish(self, result: Result) -> None:
         job, camera = result.job, result.job.camera.name
-        wanted = {name: each for name, each in self._outputs[camera].items() if each.get_subscription_count()}
+        publishers = {name: self._outputs[topic_of(camera, name)] for name in OUTPUTS}
+        wanted = {name: each for name, each in publishers.items() if each.get_subscription_count()}
         if frames := self._own_frames.news(result, wanted):
             self._tf_static = self._tf_static or self._publisher(messages.TF, "/tf_static", LATCHED)
             self._tf_static.publish(to_ros(frames))

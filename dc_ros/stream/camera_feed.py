@@ -15,7 +15,7 @@ from dc_ros.msgs.images import Gain, Image
 from dc_ros.msgs.messages import frame_name
 from dc_ros.msgs.sweep import Sweep
 from dc_ros.rig.camera_infos import CameraInfos
-from dc_ros.rig.mounting import Mount, find_base, find_mount
+from dc_ros.rig.mounting import Mount, find_mount
 from dc_ros.rig.sensors import NamedCameraSettings, parse_extrinsics
 from dc_ros.stream.health import StreamHealth
 from dc_ros.stream.inputs import SILENCE_S, Input, input_name
@@ -24,8 +24,8 @@ from dc_ros.stream.lidar_feed import Lidar, LidarFeed
 from dc_ros.stream.pairing import Pairer, look_time_ns, window_ns
 from dc_ros.stream.repeats import Repeats
 from dc_ros.stream.settings import Settings
+from dc_ros.world.placed import Placed
 from dc_ros.world.tf_motion import PoseOnItsWayError, step_to
-from dc_ros.world.world import Placed
 
 MOST_PENDING = 64
 OTHER_CLOCK_S = 0.5  # a smaller difference in the stamps' lead may be the drivers' delays
@@ -76,6 +76,10 @@ class CameraFeed:
             self._pending.append(_Pending(image, None, now_s, now_s + self._sync.wait))
         else:
             self._pairer.add_image(image, image.stamp_ns, image.data.nbytes, now_s)
+
+    def expect(self, frame: str) -> None:
+        """The frame that its images will probably have, for the sweeps that come before the first."""
+        self._frame = self._frame or frame or None
 
     def add_trigger(self, lidar: Lidar, placed: Placed) -> None:
         if self._sync.trigger == "points":
@@ -140,10 +144,7 @@ class CameraFeed:
         for lidar in faults:  # one LiDAR without extrinsics does not stop the others
             lidar.feed.health.dropped(faults[lidar], now_s)
         source = CameraSource(self.name, self.input.topic, self.settings, calibration, self.infos.from_kitti_files)
-        base = find_base(self._tree, sightings[0].mount, sightings[0].placed.sweep.frame, image.stamp_ns)
-        return Job(
-            source, image, tuple(sightings), pending.arrival_s, base, self._is_frozen(image, sweeps[0][0], now_s)
-        )
+        return Job(source, image, tuple(sightings), pending.arrival_s, self._is_frozen(image, sweeps[0][0], now_s))
 
     def _is_frozen(self, image: Image, lidar: Lidar, now_s: float) -> bool:
         self._repeats.add(image.data, image.stamp_ns)

@@ -15,6 +15,8 @@ from dc_ros.msgs.clouds import point_times
 from dc_ros.msgs.images import Image
 from dc_ros.msgs.messages import frame_name
 from dc_ros.msgs.sweep import Sweep, Timing, returns_of
+from dc_ros.navigation.grid import Grid
+from dc_ros.navigation.scan import Scan
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.job import Job
 from dc_ros.stream.result import Result
@@ -26,7 +28,7 @@ EPOCH_NS = 10**12  # added to every stamp, since a stamp of 0 means none in ROS
 FIXED = {"sync.trigger": "image", "sync.wait": 0.0}
 # These are about messages, and outputs that only the node has.
 NODE_ONLY: tuple[str, ...] = ("cameras", "lidars", "image_transport", "camera.frame", "sync.", "depth.encoding")
-NODE_ONLY += ("points.", "obstacles.", "marks.", "scan.")
+NODE_ONLY += ("points.", "robot.frame")
 
 
 class DepthStream:
@@ -34,10 +36,15 @@ class DepthStream:
 
     `K` is the 3x3 intrinsics of the rectified images, and `camera_from_lidar` the 4x4 extrinsics. `parameters` are
     the node's, by name: {"model": "tiny", "memory.seconds": 1.0}. Stamps are seconds on any one clock.
+    `robot_from_lidar` places the LiDAR in a frame that lies on the floor, with z up. Without it, the floor is fitted.
     """
 
     def __init__(
-        self, K: np.ndarray, camera_from_lidar: np.ndarray, parameters: Mapping[str, Any] | None = None
+        self,
+        K: np.ndarray,
+        camera_from_lidar: np.ndarray,
+        parameters: Mapping[str, Any] | None = None,
+        robot_from_lidar: np.ndarray | None = None,
     ) -> None:
         if np.shape(K) != (3, 3):
             raise ValueError(f"K must be 3x3, not {np.shape(K)}")
@@ -45,11 +52,17 @@ class DepthStream:
         changed = (name for name, value in settings.changed().items() if value != FIXED.get(name))
         if idle := [name for name in changed if name.startswith(NODE_ONLY)]:
             raise ValueError(f"DepthStream has no use for {', '.join(idle)}; docs/memory.md lists what it takes")
-        self._engine = Engine(settings.updated(FIXED), INPUTS, live=True)
+        if settings.robot.box and robot_from_lidar is None:
+            raise ValueError("robot.box needs robot_from_lidar, which gives the frame that the box is in")
+        floor = {} if robot_from_lidar is None else {"robot.frame": "floor"}
+        self._engine = Engine(settings.updated(FIXED | floor), INPUTS, live=True)
         self._odom = "odom" if settings.motion.frame in ("auto", "none") else frame_name(settings.motion.frame)
         self._intake, self._camera = self._engine.intake, self._engine.intake.cameras[""]
         self._camera.infos.add(0, Calibration.of((0, 0), np.asarray(K, np.float64)))
         self._intake.tree.add("lidar", "optical", invert(checked_rigid(camera_from_lidar, "camera_from_lidar")))
+        self._camera.expect("optical")
+        if robot_from_lidar is not None:
+            self._intake.tree.add("lidar", "floor", invert(checked_rigid(robot_from_lidar, "robot_from_lidar")))
         self.memory = Tracking.STARTING  # whether the last result used the memory; its `value` says why not
         self._last: Result | None = None
 
@@ -123,6 +136,18 @@ class DepthStream:
     def dense_picture(self) -> np.ndarray:
         """Of the last image completed: metres for every pixel, and infinity for the sky."""
         return self._result.dense()
+
+    def marks(self) -> np.ndarray:
+        """Of the last image completed, as `~/marks`: rows of x, y and z in the camera's frame, and the height."""
+        return self._result.surroundings.marks.copy()
+
+    def scan(self) -> Scan:
+        """Likewise `~/scan` and `~/clear`, in a frame at the camera with x ahead and z up."""
+        return self._result.surroundings.scan
+
+    def grid(self) -> Grid:
+        """Likewise `~/grid`: in the frame of the poses if they are given, and else in the scan's."""
+        return self._result.surroundings.grid
 
     @property
     def _result(self) -> Result:

@@ -7,7 +7,6 @@ from dc_ros.stream.intake import Intake, Work
 from dc_ros.stream.job import Job
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
-from dc_ros.world.world import Scene
 
 
 class Engine:
@@ -19,13 +18,12 @@ class Engine:
     def __init__(self, settings: Settings, topics: Mapping[str, str], live: bool = False) -> None:
         """`live` puts slow work in the background. Without it, the same input always gives the same results."""
         self.intake = Intake(settings, topics)
-        self.scene = Scene(settings.memory.seconds)
         self.pipeline = Pipeline(settings, live=live)
 
     def jobs_of(self, work: Work) -> list[Job]:
-        """With every sweep in the scene. A worker that must keep up with the sensors asks a Triage instead."""
+        """With every sweep in the world. A worker that must keep up with the sensors asks a Triage instead."""
         for placed in work.sweeps:
-            self.scene.add(placed)
+            self.pipeline.add(placed)
         return work.jobs
 
     def dropped(self, job: Job, fault: FaultError, now_s: float) -> None:

@@ -1,4 +1,4 @@
-"""The door. Messages are decoded here, once, and leave as sweeps for the scene and jobs to serve. Nothing blocks."""
+"""The door. Messages are decoded here, once, and leave as sweeps for the world and jobs to serve. Nothing blocks."""
 
 from collections import deque
 from collections.abc import Callable, Mapping
@@ -17,15 +17,16 @@ from dc_ros.msgs.clouds import decode_sweep
 from dc_ros.msgs.images import Image
 from dc_ros.msgs.messages import frame_name, stamp_ns
 from dc_ros.msgs.sweep import Sweep, Timing
+from dc_ros.rig.mounting import find_base
 from dc_ros.stream.camera_feed import CameraFeed
 from dc_ros.stream.inputs import Input
 from dc_ros.stream.job import Job
 from dc_ros.stream.lidar_feed import Lidar, LidarFeed
 from dc_ros.stream.settings import Settings
+from dc_ros.world.placed import Placed, Rig
 from dc_ros.world.tf_motion import Compensation, Motion, PoseOnItsWayError, find_motion, is_world_fixed, odometry_frame
-from dc_ros.world.world import Placed
 
-MOST_PENDING = 12  # sweeps; more means that the scene cannot keep up
+MOST_PENDING = 12  # sweeps; more means that the world cannot keep up
 START_S = 0.3  # for a 3D LiDAR to be heard after a planar one
 PLANAR = (
     "a planar LiDAR alone is not enough: one line of returns says nothing of what is above or below it. "
@@ -34,7 +35,7 @@ PLANAR = (
 
 
 class Work(NamedTuple):
-    sweeps: list[Placed]  # for the scene, before any of the jobs is served
+    sweeps: list[Placed]  # for the world, before any of the jobs is served
     jobs: list[Job]
 
 
@@ -116,6 +117,7 @@ class Intake:
         corrected_ns = stamp_ns(message) + round(camera.settings.time_offset * 1e9)
         camera.info_input.heard(corrected_ns, now_s)
         camera.infos.add(corrected_ns, messages.calibration_of(message))
+        camera.expect(frame_name(message.header.frame_id))
 
     def _add_image(self, camera: CameraFeed, message: Any, now_s: float) -> None:
         image = Image.of(message, camera.gain, round(camera.settings.time_offset * 1e9))
@@ -167,8 +169,12 @@ class Intake:
         self._pending[0] = _Pending(lidar, sweep, arrival_s)
         try:
             previous_ns = lidar.recent[-1].middle_ns if lidar.recent else sweep.middle_ns
-            motion = find_motion(self.tree, sweep, previous_ns, setting, patient)
+            motion, rig = find_motion(self.tree, sweep, previous_ns, setting, patient), self._rig(lidar, sweep)
         except PoseOnItsWayError:
+            return None
+        except FaultError as fault:
+            if not patient:
+                self.drop(fault, now_s, self._pending.popleft().lidar.feed)
             return None
         lidar.had_odometry |= motion.twist is not None
         if motion.state is Compensation.NO_ODOMETRY and lidar.had_odometry:
@@ -178,7 +184,19 @@ class Intake:
         if lead is None and (len(self.lidars) == 1 or now_s - (lidar.feed.input.first_heard_s or now_s) > START_S):
             self.drop(FaultError(Cause.PLANAR, PLANAR), now_s, lidar.feed)
         beside = None if lead in (None, lidar) else self._lead_from(lead, lidar, sweep)
-        return Placed(sweep, motion, lidar.name, arrival_s, lead is lidar, beside, lidar.point_times)
+        return Placed(
+            sweep, motion, lidar.name, arrival_s, lead is lidar, rig._replace(lead_from_lidar=beside), lidar.point_times
+        )
+
+    def _rig(self, lidar: Lidar, sweep: Sweep) -> Rig:
+        robot, from_origin = self._settings.robot, rigid(np.eye(3), sweep.origin)
+        mounts = [camera.mount_if_known(lidar, sweep) for camera in self.cameras.values()]
+        if base := find_base(self.tree, sweep.frame, sweep.stamp_ns, robot.frame):
+            base = base._replace(lidar_from_base=invert(from_origin) @ base.lidar_from_base)
+        elif robot.box:
+            text = f"robot.box needs the robot's frame, and TF has no base_link above '{sweep.frame}'. Set robot.frame"
+            raise FaultError(Cause.NO_TF, text)
+        return Rig(base, tuple(mount @ from_origin for mount in mounts if mount is not None))
 
     def _seen_from_camera(self, lidar: Lidar, sweep: Sweep) -> Sweep | None:
         """A cloud in a fixed frame does not show where the LiDAR was. The camera's place is the best guess."""

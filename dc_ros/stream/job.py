@@ -11,8 +11,9 @@ from dc_ros.msgs.images import Image
 from dc_ros.msgs.sweep import Sweep, Timing
 from dc_ros.rig.mounting import Mount
 from dc_ros.rig.sensors import CameraSettings
+from dc_ros.world.placed import Placed
+from dc_ros.world.poses import Tracking
 from dc_ros.world.tf_motion import Motion
-from dc_ros.world.world import Placed
 
 
 class CameraSource(NamedTuple):
@@ -35,7 +36,7 @@ class Sighting(NamedTuple):
     def camera_from_sweep(self, image_ns: int) -> np.ndarray:
         """From the LiDAR at the sweep's middle to the camera at the image's instant."""
         motion, step = self.placed.motion, self.step
-        if step is None or not motion.odom:
+        if step is None or self.placed.tracking is Tracking.CONTRADICTED:
             seconds = (image_ns - self.placed.middle_ns) / 1e9
             step = np.eye(4) if motion.twist is None else along(motion.twist, seconds)
         return self.camera_from_lidar @ invert(step)
@@ -50,7 +51,6 @@ class Job(NamedTuple):
     image: Image
     sightings: tuple[Sighting, ...]  # the leading LiDAR's first
     arrival_s: float = 0.0  # of the later input
-    camera_from_base: np.ndarray | None = None  # where TF has the robot's base
     frozen: bool = False  # the image is an old one, under a new stamp
 
     @property

@@ -9,8 +9,8 @@ from dc_ros.stream.health import Health
 from dc_ros.stream.inputs import LIDAR_KINDS, Input, input_name
 from dc_ros.stream.parts import Assembler
 from dc_ros.stream.repeats import SweepRepeats
+from dc_ros.world.placed import Placed
 from dc_ros.world.point_times import PointTimes
-from dc_ros.world.world import Placed
 
 # A sweep serves images for this many periods from its middle, so for under three from its start.
 FRESH_PERIODS = 2.4

@@ -9,8 +9,8 @@ from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
-from dc_ros.navigation.scan import STEP_RAD
 from dc_ros.stream import pictures, thinning
+from dc_ros.stream.inputs import input_name
 from dc_ros.stream.result import Result
 
 _XYZ = [("x", "<f4"), ("y", "<f4"), ("z", "<f4")]
@@ -74,18 +74,30 @@ def _obstacles(result: Result) -> Message:
 
 
 def _marks(result: Result) -> Message:
-    marks = result.marking.marks(result)
-    rows = np.column_stack([marks.points - result.projected.camera.shift.astype(np.float32), marks.heights])
-    return messages.cloud(
-        messages.header(result.job.image.stamp_ns, result.job.mount.frame), rows.reshape(-1).view(MARK)
-    )
+    rows = result.surroundings.marks - np.append(result.projected.camera.shift, 0).astype(np.float32)
+    header = messages.header(result.job.image.stamp_ns, result.job.mount.frame)
+    return messages.cloud(header, rows.reshape(-1).view(MARK))
 
 
 def _scan(result: Result) -> Message:
-    (first_rad, ranges), farthest_m = result.marking.scan(result), result.settings.depth.max_range
-    ranges[ranges > farthest_m] = np.inf
+    (first_rad, step_rad, ranges, _), farthest_m = result.surroundings.scan, result.settings.depth.max_range
     header = messages.header(result.job.image.stamp_ns, _level_frame(result))
-    return messages.laser_scan(header, first_rad, STEP_RAD, ranges, farthest_m)
+    ranges = np.where(ranges > farthest_m, np.float32(np.inf), ranges)
+    return messages.laser_scan(header, first_rad, step_rad, ranges, farthest_m)
+
+
+def _clear(result: Result) -> Message:
+    (first_rad, step_rad, _, clear), farthest_m = result.surroundings.scan, result.settings.depth.max_range
+    header = messages.header(result.job.image.stamp_ns, _level_frame(result))
+    # Consumers drop a range that is the greatest.
+    return messages.laser_scan(
+        header, first_rad, step_rad, np.minimum(clear, np.float32(0.999 * farthest_m)), farthest_m
+    )
+
+
+def _grid(result: Result) -> Message:
+    header = messages.header(result.job.image.stamp_ns, result.job.motion.odom or _level_frame(result))
+    return messages.occupancy_grid(header, *result.surroundings.grid)
 
 
 def _dense(result: Result) -> Message:
@@ -98,7 +110,11 @@ def _sigma(result: Result) -> Message:
 
 def _sparse(result: Result) -> Message:
     sparse = result.projected.sparse
-    return messages.image(_header(result), np.where(sparse > 0, sparse, np.float32(np.nan)), "32FC1")
+    return messages.image(
+        _header(result),
+        np.where(sparse >= max(result.settings.depth.min_range, 1e-6), sparse, np.float32(np.nan)),
+        "32FC1",
+    )
 
 
 def _colour(result: Result) -> Message:
@@ -122,6 +138,8 @@ OUTPUTS = {
     "depth/camera_info": Output(messages.INFO, _info),
     "marks": Output(messages.CLOUD, _marks),
     "scan": Output(messages.SCAN, _scan),
+    "clear": Output(messages.SCAN, _clear),
+    "grid": Output(messages.GRID, _grid),
     "obstacles": Output(messages.CLOUD, _obstacles),
     "points": Output(messages.CLOUD, _points),
     "depth/sigma": Output(messages.IMAGE, _sigma),
@@ -133,6 +151,11 @@ OUTPUTS = {
 }
 
 
+def topic_of(camera: str, name: str) -> str:
+    """Under the node's name. The grid is the whole rig's."""
+    return name if name == "grid" else input_name(camera, name)
+
+
 def invented_frames(result: Result, names: Collection[str] = ()) -> Message | None:
     """The static transforms to the frames that the outputs `names` need and the rig does not have."""
     job, shift, edges = result.job, result.projected.camera.shift, []
@@ -140,8 +163,8 @@ def invented_frames(result: Result, names: Collection[str] = ()) -> Message | No
         edges.append((job.sweep.frame, job.mount.frame, invert(job.mount.camera_from_lidar)))
     if shift.any():
         edges.append((job.mount.frame, _image_frame(result), rigid(np.eye(3), -shift)))
-    if "scan" in names:
-        edges.append((_image_frame(result), _level_frame(result), result.marking.camera_from_level(result)))
+    if {"scan", "clear", "grid"}.intersection(names):
+        edges.append((_image_frame(result), _level_frame(result), result.surroundings.camera_from_scan))
     return messages.transforms(job.image.stamp_ns, edges) if edges else None
 
 

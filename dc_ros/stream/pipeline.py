@@ -1,7 +1,9 @@
-"""A job's one way through: decode, rectify, project, recall, complete, mask."""
+"""A sweep's way into the world, and a job's one way through: decode, rectify, project, render, complete, mask."""
 
+import math
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -10,19 +12,27 @@ from dc_ros.calibration.finding import NOTHING, Finding, State
 from dc_ros.calibration.slips import Sight
 from dc_ros.calibration.watcher import Watcher
 from dc_ros.completion.completer import DepthCompleter
+from dc_ros.completion.frame import Previous
 from dc_ros.fault import Cause, FaultError, blamed
-from dc_ros.geometry.motion import to_camera
-from dc_ros.geometry.projection import project
-from dc_ros.geometry.rigid import rigid
+from dc_ros.geometry.points import transformed, within
+from dc_ros.geometry.projection import project, unproject
+from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.kernels import kernel, share_rows
 from dc_ros.rig.camera import Camera, read_camera
 from dc_ros.stopwatch import Stopwatch
-from dc_ros.stream.hindsight import Hindsight
 from dc_ros.stream.job import CameraSource, Job
-from dc_ros.stream.marking import Marking
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.result import Result
 from dc_ros.stream.settings import Settings
+from dc_ros.stream.surroundings import Surroundings
+from dc_ros.world.album import SOONEST_NS, Album, Shot, shows_standing
+from dc_ros.world.floor import level_frame
+from dc_ros.world.ground import Limits
+from dc_ros.world.placed import Placed
+from dc_ros.world.poses import Tracking
+from dc_ros.world.render import Recalled, render
+from dc_ros.world.surfaces import Surfaces
+from dc_ros.world.world import GRAIN, Shape, World
 
 LEAST_RETURNS = 16
 
@@ -36,12 +46,18 @@ class Pipeline:
         self._cameras: dict[str, tuple[tuple, Camera]] = {}
         background = ThreadPoolExecutor(1, "watcher") if live else None
         self._watchers: dict[str, Watcher] = defaultdict(lambda: Watcher(background))
-        self._hindsights: dict[str, Hindsight] = defaultdict(Hindsight)
-        self._markings: dict[str, Marking] = defaultdict(Marking)
+        self.world = World(settings.memory.seconds)
+        self._albums: dict[str, Album] = defaultdict(Album)
+        self._scan_frames: dict[str, np.ndarray] = {}
 
     @cached_property
     def completer(self) -> DepthCompleter:
         return DepthCompleter(self.settings.model, self.settings.device, self.settings.threads, self._precision)
+
+    def add(self, placed: Placed) -> None:
+        marks, robot, depth = self.settings.marks, self.settings.robot, self.settings.depth
+        limits = Limits(marks.min_height, math.tan(math.radians(marks.max_slope)))
+        self.world.add(placed, Shape(limits, robot.corners(), depth.min_range))
 
     def __call__(self, job: Job) -> Result:
         mode, watcher = job.camera.settings.watcher, self._watchers[job.camera.name]
@@ -68,11 +84,8 @@ class Pipeline:
 
         projected = Projected(job, camera, rgb, [], [], [])
         for sighting in job.sightings:
-            placed = sighting.placed
             pose = rigid(np.eye(3), camera.shift) @ sighting.camera_from_sweep(job.image.stamp_ns)
-            points = to_camera(
-                placed.sweep.points, pose, placed.motion.twist, placed.sweep.seconds_after(placed.middle_ns)
-            )
+            points = transformed(pose, sighting.placed.returns)
             sparse = project(points, camera.rectify.K, rgb.shape)
             if camera.rectify.seen is not None:
                 sparse *= camera.rectify.seen
@@ -92,26 +105,61 @@ class Pipeline:
                 f"only {count} of the cloud's {sum(map(len, projected.clouds))} returns land in the image. "
                 "Check the extrinsics, and that the LiDAR covers the camera's view",
             )
-        hindsight = self._hindsights[projected.job.camera.name]
-        memory, recalled = hindsight.recall(projected)
+        surfaces, memory, recalled, previous = self._recall(projected, settings)
         sparse, origin = projected.visible(recalled.blind if recalled else None)
         self.stopwatch.lap("recall")
 
         self.completer.max_relative_sigma = settings.depth.max_relative_sigma
         guide = np.zeros_like(projected.rgb) if unguided else projected.rgb
-        past, previous = recalled and recalled.past, None if unguided else hindsight.previous(projected)
+        past, previous = recalled and recalled.past, None if unguided else previous
         completion = self.completer.complete(guide, sparse, K, origin, past, previous)
-        if recalled and recalled.blind:
-            recalled.blind.fill(*completion)
+        if recalled:
+            recalled.confirm(*completion, K[0, 0])
         trusted = completion.trusted if seen is None else completion.trusted & seen
         depth, limits = np.empty_like(completion.depth), (settings.depth.min_range, settings.depth.max_range)
         count = sum(share_rows(_publish, settings.threads, len(depth), completion.depth, trusted, *limits, depth))
+        if (box := settings.robot.corners()) is not None:
+            count -= _cut_out(depth, projected, box)
         if count < LEAST_RETURNS:
             text = f"only {count} pixels are trusted and in range. Check depth.min_range and depth.max_range"
             raise FaultError(Cause.NOTHING_TRUSTED, text)
         self.stopwatch.lap("complete")
-        marking = self._markings[projected.job.camera.name]
-        return Result(projected, completion, depth, count / depth.size, memory, settings, marking, previous=previous)
+        surroundings = Surroundings(surfaces, projected, completion, depth, self._scan_frame(projected), settings)
+        return Result(
+            projected, completion, depth, count / depth.size, memory, settings, surroundings, previous=previous
+        )
+
+    def _recall(
+        self, projected: Projected, settings: Settings
+    ) -> tuple[Surfaces, Tracking, Recalled | None, Previous | None]:
+        """The world as it is now, and what of it the frame may use. The images may show that the robot stands."""
+        job, lead, world = projected.job, projected.present[0], self.world
+        if not settings.memory.seconds:
+            return Surfaces(GRAIN), lead.tracking, None, None
+        shot = Shot.of(job.image.stamp_ns, projected.rgb, projected.K, projected.world_from_camera)
+        earlier, tracking = self._albums[job.camera.name].add(shot), lead.tracking
+        if earlier and lead.fix and tracking in (Tracking.UNCONSTRAINED, Tracking.LOST) and not job.frozen:
+            way = projected.camera_from_sweeps[0][:3, :3] @ lead.fix.loosest
+            if shows_standing(earlier[0], shot, projected.sparse, way):
+                tracking = Tracking.STANDING
+                world.tracker.stands()
+        if lead.started_ns != world.started_ns:  # the frame is late, and the world has started again
+            return Surfaces(GRAIN), tracking, None, None
+        placed = tracking not in (Tracking.UNCONSTRAINED, Tracking.LOST)
+        recalled, previous = (
+            render(world, projected.present, shot, list(self._albums).index(job.camera.name)) if placed else None,
+            None,
+        )
+        if earlier and earlier[-1].stamp_ns >= lead.tracked_since_ns - SOONEST_NS:
+            previous = Previous(earlier[-1].rgb, invert(earlier[-1].world_from_camera) @ shot.world_from_camera)
+        return copy(world.surfaces), tracking, recalled, previous
+
+    def _scan_frame(self, projected: Projected) -> np.ndarray:
+        """camera_from_scan: level for the robot's body. The frame is published, so it moves only when it must."""
+        name, up = projected.job.camera.name, projected.floor.up
+        if name not in self._scan_frames or up @ self._scan_frames[name][:3, 2] < math.cos(math.radians(0.5)):
+            self._scan_frames[name] = level_frame(up, np.array([0.0, 0, 1]), np.array([0.0, -1, 0]))
+        return self._scan_frames[name]
 
     def _camera(self, source: CameraSource, size: tuple[int, int], turn: np.ndarray) -> Camera:
         known, key = self._cameras.get(source.name), (source, size, turn.tobytes())
@@ -121,6 +169,17 @@ class Pipeline:
             )
             known = self._cameras[source.name] = key, camera
         return known[1]
+
+
+def _cut_out(depth: np.ndarray, projected: Projected, box: np.ndarray) -> int:
+    """Depth that was completed into the robot's box. Gives the number of those pixels."""
+    base = projected.present[0].rig.base
+    assert base
+    base_from_camera = invert(projected.camera_from_lidar @ base.lidar_from_base)
+    v, u = np.nonzero(depth <= np.linalg.norm(np.abs(box - base_from_camera[:3, 3]).max(axis=0)))
+    inside = within(transformed(base_from_camera, unproject(u, v, depth[v, u], projected.K)), *box)
+    depth[v[inside], u[inside]] = np.nan
+    return int(inside.sum())
 
 
 @kernel

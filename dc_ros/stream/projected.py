@@ -9,6 +9,8 @@ from dc_ros.geometry.visibility import without_hidden
 from dc_ros.rig.camera import Camera
 from dc_ros.stream.job import Job
 from dc_ros.world.faces import Faces
+from dc_ros.world.floor import Plane
+from dc_ros.world.placed import Placed
 
 
 class Projected(NamedTuple):
@@ -43,10 +45,21 @@ class Projected(NamedTuple):
         return _nearest(self.layers)
 
     @property
-    def world_from_camera(self) -> np.ndarray | None:
-        """In the memory's world, if the leading sweep has a place there."""
-        world_from_lidar = self.job.sightings[0].placed.world_from_lidar
-        return None if world_from_lidar is None else world_from_lidar @ invert(self.camera_from_sweeps[0])
+    def present(self) -> list[Placed]:
+        """The sweeps that are in one world with the lead's, which comes first."""
+        sweeps = [each.placed for each in self.job.sightings]
+        return [each for each in sweeps if each.survey and each.started_ns == sweeps[0].started_ns]
+
+    @property
+    def world_from_camera(self) -> np.ndarray:
+        return self.job.sightings[0].placed.world_from_lidar @ invert(self.camera_from_sweeps[0])
+
+    @property
+    def floor(self) -> Plane:
+        """In the camera's frame."""
+        survey = self.present[0].survey
+        assert survey
+        return survey.floor.seen_from(self.camera_from_lidar)
 
     def visible(self, blind: Faces | None) -> tuple[np.ndarray, np.ndarray | None]:
         """The returns to complete, and the LiDAR's origin if the occluded ones have yet to be removed."""

@@ -11,9 +11,8 @@ import cv2
 import numpy as np
 
 from dc_ros.geometry.motion import twist_between
-from dc_ros.world.memory import thinned
-from dc_ros.world.poses import Tracking
-from dc_ros.world.world import Placed
+from dc_ros.geometry.points import thinned
+from dc_ros.world.placed import Placed, step_between
 
 LASTING_NS = 150_000_000  # drivers double a message now and then to keep their rate, and odometry trails a stop
 MOVING_M_S = 0.1
@@ -80,13 +79,9 @@ def _change_m(before: Placed, after: Placed) -> float:
 
 
 def _step_m(before: Placed, after: Placed) -> float:
-    """By TF, or else by the sweeps themselves. Infinite where it is not known."""
-    if after.motion.jumped or after.tracking is Tracking.CONTRADICTED:
-        return np.inf
-    first, second = before.motion.odom_from_lidar, after.motion.odom_from_lidar
-    if after.tracking.tracked and before.started_ns == after.started_ns:
-        first, second = before.world_from_lidar, after.world_from_lidar
-    return np.inf if first is None or second is None else _size(twist_between(first, second, 1))
+    """Infinite where it is not known."""
+    step = step_between(before, after)
+    return np.inf if step is None else _size(twist_between(np.eye(4), step, 1))
 
 
 def _size(twist: np.ndarray) -> float:

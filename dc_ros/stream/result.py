@@ -12,9 +12,9 @@ from dc_ros.geometry.rigid import rotation_vector
 from dc_ros.rig.sensors import extrinsics_text
 from dc_ros.stream.health import Served
 from dc_ros.stream.job import Job
-from dc_ros.stream.marking import Marking
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.settings import Settings
+from dc_ros.stream.surroundings import Surroundings
 from dc_ros.world.poses import Tracking
 
 
@@ -25,7 +25,7 @@ class Result(NamedTuple):
     coverage: float
     memory: Tracking
     settings: Settings
-    marking: Marking  # its camera's
+    surroundings: Surroundings
     finding: Finding = Finding(State.UNWATCHED)  # of the calibration
     previous: Previous | None = None
 
@@ -36,7 +36,9 @@ class Result(NamedTuple):
     def dense(self) -> np.ndarray:
         """The dense picture, which is worked out at each call."""
         projected = self.projected
-        return dense_picture(projected.rgb, projected.sparse, projected.K, self.completion, self.previous)
+        return dense_picture(
+            projected.rgb, projected.sparse, projected.K, self.completion, self.previous, projected.floor
+        )
 
     def served(self, now_s: float) -> Served:
         job = self.job

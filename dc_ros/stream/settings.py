@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from msgspec import Struct, structs
 
 from dc_ros.limits import MAX_RELATIVE_SIGMA
@@ -35,9 +36,10 @@ class MotionSettings(Struct, frozen=True):
 
 
 class MemorySettings(Struct, frozen=True):
-    seconds: Annotated[float, about("How far back sweeps are used. 0 turns memory and LiDAR odometry off.", 0, 10)] = (
-        2.0
-    )
+    seconds: Annotated[
+        float,
+        about("For how many seconds of driving all returns are kept. 0 turns memory and LiDAR odometry off.", 0, 10),
+    ] = 2.0
 
 
 class Depth(Struct, frozen=True):
@@ -64,8 +66,33 @@ class Obstacles(Struct, frozen=True):
 
 class MarksSettings(Struct, frozen=True):
     min_height: Annotated[
-        float, about("The least height of an obstacle above the ground, and depth of a drop (m).", 0.03, 2, live=True)
-    ] = 0.15
+        float,
+        about(
+            "The least height of an obstacle, and depth of a drop (m). It rises on rough ground.", 0.03, 2, live=True
+        ),
+    ] = 0.05
+    max_slope: Annotated[float, about("Steeper ground is an obstacle (degrees).", 1, 45, live=True)] = 15.0
+
+
+class Robot(Struct, frozen=True):
+    frame: Annotated[
+        str,
+        about("The frame that lies on the floor. auto: base_footprint, or the floor that is found under base_link."),
+    ] = "auto"
+    box: Annotated[
+        str, about("The robot's body in that frame, which is kept out of every output: x0 y0 z0 x1 y1 z1 (m).")
+    ] = ""
+
+    def corners(self) -> np.ndarray | None:
+        if not self.box:
+            return None
+        try:
+            corners = np.array(self.box.strip("[] ").replace(",", " ").split(), np.float64).reshape(2, 3)
+        except ValueError:
+            corners = np.zeros((2, 3))
+        if not (np.isfinite(corners).all() and np.ptp(corners, axis=0).all()):
+            raise ValueError(f"robot.box is '{self.box}'; it must be two opposite corners of a box: x0 y0 z0 x1 y1 z1")
+        return np.sort(corners, axis=0)
 
 
 class ScanSettings(Struct, frozen=True):
@@ -99,6 +126,7 @@ class Settings(Struct, frozen=True):
     depth: Depth = Depth()
     points: Points = Points()
     obstacles: Obstacles = Obstacles()
+    robot: Robot = Robot()
     marks: MarksSettings = MarksSettings()
     scan: ScanSettings = ScanSettings()
     named: tuple[tuple[str, Any], ...] = ()  # what was set under a sensor's name: ("front.scale", 0.5)
@@ -108,6 +136,7 @@ class Settings(Struct, frozen=True):
             raise ValueError(
                 f"depth.min_range ({self.depth.min_range}) must be below depth.max_range ({self.depth.max_range})"
             )
+        self.robot.corners()
         names = self.cameras + self.lidars
         for name in names:
             if not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII) or names.count(name) > 1:

@@ -8,7 +8,7 @@ import numpy as np
 from dc_ros.stream.intake import Work
 from dc_ros.stream.job import Job
 from dc_ros.stream.pairing import HOLD_S
-from dc_ros.world.world import Placed
+from dc_ros.world.placed import Placed
 
 IN_TIME_STEPS = 4
 SHORT_SHARE = 0.25  # of its frames' time, for sweeps that no frame needs, while frames are being dropped

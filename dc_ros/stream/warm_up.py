@@ -5,9 +5,10 @@ import numpy as np
 from dc_ros.calibration import matching
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.completion.frame import Past, Previous
-from dc_ros.completion.picture import dense_picture
+from dc_ros.completion.picture import CAMERA_UP, dense_picture
 from dc_ros.completion.pixels import Completion
 from dc_ros.geometry.calibration import Calibration
+from dc_ros.geometry.points import thinned
 from dc_ros.geometry.projection import unproject
 from dc_ros.geometry.remapping import remap
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, rigid
@@ -18,8 +19,7 @@ from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
 from dc_ros.world.faces import Faces
-from dc_ros.world.ground import find_ground
-from dc_ros.world.memory import thinned
+from dc_ros.world.floor import fit_floor
 
 INPUTS = {name: name for name in ("image", "camera_info", "points")}
 
@@ -34,9 +34,14 @@ def wall_frame(stamp_ns: int, width: int = 64, height: int = 48, points: int = 6
         BODY_FROM_OPTICAL, unproject(u.ravel(), v.ravel(), np.full(1, 10.0), K)
     ).T
     header = messages.header(stamp_ns, "camera_optical")
-    poses = (messages.transforms(stamp_ns + shift, [("odom", "lidar", np.eye(4))]) for shift in (-(10**8), 10**8))
+    poses = (
+        messages.transforms(stamp_ns + shift, [("odom", "base_footprint", np.eye(4))]) for shift in (-(10**8), 10**8)
+    )
     return {
-        "tf_static": messages.transforms(stamp_ns, [("lidar", "camera_optical", BODY_FROM_OPTICAL)]),
+        "tf_static": messages.transforms(
+            stamp_ns,
+            [("base_footprint", "lidar", rigid(np.eye(3), (0, 0, 5))), ("lidar", "camera_optical", BODY_FROM_OPTICAL)],
+        ),
         "tf": Message(messages.TF, transforms=[pose.transforms[0] for pose in poses]),
         "camera_info": messages.camera_info(header, Calibration.of((width, height), K)),
         "image": messages.image(header, np.full((height, width, 3), 128, np.uint8), "bgr8"),
@@ -54,16 +59,14 @@ def warm_up(pipeline: Pipeline) -> None:
             engine.intake.add(name, message, index / 10)
         for job in engine.jobs_of(engine.intake.take(index / 10)):
             result = engine.pipeline(job)
-    engine.scene.tidy()
     # The wall never leaves the LiDAR's field.
     faces = Faces(np.ones((1, 1), np.float32), 1, 1)
     faces.paint(result.depth)
     faces.fill(*result.completion)
     remap(result.projected.rgb, *np.zeros((2, 1, 1), np.float32))  # nor does its lens distort
     thinned(result.projected.points, 1)  # nor are its sweeps large
+    fit_floor(result.projected.points, CAMERA_UP)  # nor is its floor unknown
     matching.warm_up()
-    # Nor is there any ground.
-    find_ground(np.ones((1, 3), np.float32), 1.0, 0.15, np.ones((1, 3), np.float32))
     for output in OUTPUTS.values():
         output.make(result)
     _with_history(pipeline.completer, result.projected.rgb, result.projected.K)

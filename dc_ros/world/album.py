@@ -1,4 +1,4 @@
-"""One camera's recent images, small: they tell whether a remembered return is still what the camera sees."""
+"""One camera's last few images: for parallax, for the colours of surfaces, and to tell that the robot stands."""
 
 from typing import NamedTuple
 
@@ -7,72 +7,70 @@ import numpy as np
 
 from dc_ros.geometry.projection import resized_intrinsics
 
-FOCAL = 200  # of a thumbnail, in pixels, at most
-LEAST_GAP_NS, MOST = 80_000_000, 130
+FOCAL = 200  # of a small image, in pixels, at most
+# A shorter gap shows too little parallax. Over a longer one, too much has moved.
+SOONEST_NS, LATEST_NS = 60_000_000, 350_000_000
 EDGE, NOISE = 12, 8  # grey levels
 SHOWN_M, LEAST_TELLING = 0.2, 20  # so many pixels must be able to show that much travel
 CREEP_M_S = 0.03
 
 
-class Thumbnail(NamedTuple):
+class Shot(NamedTuple):
     stamp_ns: int
     rgb: np.ndarray
     K: np.ndarray
     world_from_camera: np.ndarray
-    level: float  # its mean brightness, to allow for auto-exposure
+    small: np.ndarray
+    small_K: np.ndarray
 
     @staticmethod
-    def of(stamp_ns: int, rgb: np.ndarray, K: np.ndarray, world_from_camera: np.ndarray) -> "Thumbnail":
+    def of(stamp_ns: int, rgb: np.ndarray, K: np.ndarray, world_from_camera: np.ndarray) -> "Shot":
         height, width = rgb.shape[:2]
         scale = min(FOCAL / K[0, 0], 400 / max(height, width), 1)
         size = max(round(width * scale), 1), max(round(height * scale), 1)
         small = cv2.resize(cv2.resize(rgb, (2 * size[0], 2 * size[1])), size, interpolation=cv2.INTER_AREA)
-        intrinsics = resized_intrinsics(K, size[0] / width, size[1] / height)
-        return Thumbnail(stamp_ns, small, intrinsics, world_from_camera, sum(cv2.mean(small)) / 3 + 1)
+        return Shot(
+            stamp_ns, rgb, K, world_from_camera, small, resized_intrinsics(K, size[0] / width, size[1] / height)
+        )
 
 
 class Album:
     def __init__(self) -> None:
-        self._thumbnails: list[Thumbnail] = []  # the oldest first
-        self._started_ns = 0
+        self._shots: list[Shot] = []  # the oldest first
 
-    def add(self, new: Thumbnail, started_ns: int, oldest_ns: int) -> None:
-        """`started_ns` names the world that its pose is in. Images from before `oldest_ns` are no longer needed."""
-        kept = self._thumbnails if started_ns == self._started_ns else []
-        kept = [each for each in kept if oldest_ns - 2 * LEAST_GAP_NS <= each.stamp_ns < new.stamp_ns][-MOST:]
-        if len(kept) > 1 and kept[-1].stamp_ns - kept[-2].stamp_ns < LEAST_GAP_NS:
-            kept.pop()
-        self._thumbnails, self._started_ns = [*kept, new], started_ns
-
-    @property
-    def newest(self) -> Thumbnail:
-        return self._thumbnails[-1]
-
-    def nearest(self, stamp_ns: int) -> Thumbnail:
-        return min(self._thumbnails, key=lambda each: abs(each.stamp_ns - stamp_ns))
-
-    def still_since_ns(self, sparse: np.ndarray, way: np.ndarray) -> int:
-        """Since when the images show no travel along `way`, which is in the camera's frame.
-
-        Most edges must have stayed in place, so people who pass by do not spoil that.
-        """
-        grey, since = _grey(self.newest), self.newest
-        edges = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > EDGE
-        slopes = _slopes(grey, self.newest.K, sparse, way)
-        telling = edges & (np.abs(slopes) * SHOWN_M > NOISE)
-        for earlier in self._thumbnails[-2::-1]:
-            if earlier.rgb.shape != since.rgb.shape or np.count_nonzero(telling) < LEAST_TELLING:
-                break
-            change, seconds = _grey(earlier) - grey, (self.newest.stamp_ns - earlier.stamp_ns) / 1e9
-            kept = min(np.mean(np.abs(change[among]) < NOISE) for among in (edges, telling))
-            if kept < 0.8 or abs(np.median(change[telling] / slopes[telling])) > CREEP_M_S * seconds:
-                break
-            since = earlier
-        return since.stamp_ns
+    def add(self, new: Shot) -> list[Shot]:
+        """Gives the images to compare the new one with, the oldest first."""
+        alike = [
+            shot
+            for shot in self._shots
+            if new.stamp_ns - LATEST_NS <= shot.stamp_ns < new.stamp_ns
+            and shot.rgb.shape == new.rgb.shape
+            and np.array_equal(shot.K, new.K)
+        ]
+        # A fast camera's are thinned out.
+        crowded = len(alike) > 1 and alike[-1].stamp_ns - alike[-2].stamp_ns < SOONEST_NS / 2
+        self._shots = [*alike[: len(alike) - crowded], new]
+        return [shot for shot in alike if shot.stamp_ns <= new.stamp_ns - SOONEST_NS]
 
 
-def _grey(thumbnail: Thumbnail) -> np.ndarray:
-    return cv2.cvtColor(thumbnail.rgb, cv2.COLOR_RGB2GRAY).astype(np.float32)
+def shows_standing(earlier: Shot, now: Shot, sparse: np.ndarray, way: np.ndarray) -> bool:
+    """Whether the images show no travel along `way`, which is in the camera's frame.
+
+    Most edges must have stayed in place, so people who pass by do not spoil that.
+    """
+    grey = _grey(now)
+    edges = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > EDGE
+    slopes = _slopes(grey, now.small_K, sparse, way)
+    telling = edges & (np.abs(slopes) * SHOWN_M > NOISE)
+    if np.count_nonzero(telling) < LEAST_TELLING:
+        return False
+    change, seconds = _grey(earlier) - grey, (now.stamp_ns - earlier.stamp_ns) / 1e9
+    kept = min(np.mean(np.abs(change[among]) < NOISE) for among in (edges, telling))
+    return bool(kept >= 0.8 and abs(np.median(change[telling] / slopes[telling])) <= CREEP_M_S * seconds)
+
+
+def _grey(shot: Shot) -> np.ndarray:
+    return cv2.cvtColor(shot.small, cv2.COLOR_RGB2GRAY).astype(np.float32)
 
 
 def _slopes(grey: np.ndarray, K: np.ndarray, sparse: np.ndarray, way: np.ndarray) -> np.ndarray:

@@ -1,118 +1,217 @@
-"""A sweep as ranges by direction, which says of any place whether the sweep saw through it."""
+"""A sweep's beams by direction, and the one test of what they say of a place.
+
+Points are float32, in a level frame at the sensor. Reach is distance along the level, and slope is rise over reach.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from dc_ros.geometry.motion import moved
+from dc_ros.geometry.points import sector_of
 from dc_ros.kernels import F, U, inline, kernel
 
-# Bins of about half a degree. Rows are even in the sine of the elevation, and columns are sectors.
+# Bins of about half a degree. Rows are even in the sine of the elevation.
 ROWS, COLUMNS = 240, 720
 WIDEST_RING_GAP = 10  # rows
+FIELD_SECTORS = 72
 MARGIN_M, MARGIN_SHARE = F(0.08), F(0.015)  # for noise, and for the error of a pose
+UPRIGHT_M, UPRIGHT_SHARE = F(0.04), F(0.005)  # how far apart in reach the returns of one face lie, at most
+INSET_M = F(0.03)  # a beam this near a face's top or bottom may have passed it by
+# A beam has passed through a level surface if it is this near: on its far side, or on the side that the sensor sees.
+INSIDE_M, OUTSIDE_M = F(0.02), F(0.003)
+TALL_M = F(0.15)  # a hit beside a smaller face may be on the same thing. Beside a taller one, it is on the floor
+BLIND_M = F(1)  # nearer, a LiDAR may give no return from what is there
 
+# A bin has its own nearest return's reach, which is 0 for none. With the two beside it, it has the other three.
+OWN, SLOPE, LEAST, MOST = range(4)
 # What a sweep says of a place. Where several LiDARs differ, the earliest in this list holds.
-SEEN_THROUGH, AGREES, OCCLUDED, UNSEEN, OUTSIDE = range(5)
+SEEN_THROUGH, HIT, AGREES, OCCLUDED, BETWEEN, UNSEEN, SILENT, OUTSIDE = range(8)
 
 
-class Ranges(NamedTuple):
-    bounds: np.ndarray  # [row from `first_row`, column, 2]: the least and greatest range around; 0 where unseen
+class Beams(NamedTuple):
+    bins: np.ndarray  # [row from `first_row`, column, 4]
+    next_rows: np.ndarray  # [row, column, 2]: the nearest rows below and above that have a return; or -1
     first_row: int
-    field: np.ndarray  # [2, column]: the lowest and highest row that the LiDAR reaches
+    field: np.ndarray  # [sector, 2]: the least and greatest sine of the elevation at which the sensor ever returned
+    sensor_from_level: np.ndarray
 
 
-def ranges_of(points: np.ndarray) -> tuple[Ranges, np.ndarray]:
-    """Also whether each point lies on a surface that faces the LiDAR, as obstacles do and the ground does not."""
-    bounds, first_row, field, facing = _survey(points)
-    return Ranges(bounds, first_row, field), facing
+class Spans(NamedTuple):
+    """Of each return: how far the upright face that it lies on goes on."""
+
+    down_up: np.ndarray  # [n, 2]
+    lone: np.ndarray  # [n]: no beam near it has ended near it
 
 
-def widest(fields: list[np.ndarray]) -> np.ndarray:
-    """One sweep of a rosette leaves out much of its field."""
-    lowest, highest = np.stack(fields, axis=1)
-    return np.stack([lowest.min(axis=0), highest.max(axis=0)])
+def no_field() -> np.ndarray:
+    return np.tile(np.array([1, -1], F), (FIELD_SECTORS, 1))
+
+
+@kernel
+def widen_field(field: np.ndarray, points: np.ndarray) -> None:
+    """`points` are as the sensor gave them. One sweep of a rosette leaves out much of its field."""
+    for x, y, z in points:
+        sector, sine = sector_of(x, y, FIELD_SECTORS), z / np.sqrt(x * x + y * y + z * z)
+        if abs(sine) <= 1:
+            field[sector, 0], field[sector, 1] = min(field[sector, 0], sine), max(field[sector, 1], sine)
+
+
+def beams_of(points: np.ndarray, field: np.ndarray, sensor_from_level: np.ndarray) -> tuple[Beams, Spans]:
+    """`points` are finite."""
+    rows, columns, reaches = directions(points)
+    first_row = int(rows.min()) if len(rows) else 0
+    rows -= first_row
+    bins, next_rows = _binned(points, rows, columns, reaches)
+    spans = Spans(*_spans(points, rows, columns, reaches, bins, next_rows))
+    return Beams(bins, next_rows, first_row, field, sensor_from_level.astype(F)), spans
 
 
 @inline
-def sector_of(x: float, y: float, sectors: int) -> int:
-    """Sectors are even in a cheap stand-in for azimuth."""
-    quarter = y / (abs(x) + abs(y) + F(1e-6))
-    turn = quarter + F(1) if x >= 0 else F(3) - quarter
-    return min(max(int(np.int32(turn * F(sectors / 4))), 0), sectors - 1)
+def direction(x: float, y: float, z: float) -> tuple[int, int, float]:
+    """Row, column and reach."""
+    reach = np.sqrt(x * x + y * y) + F(1e-6)
+    row = (z / np.sqrt(reach * reach + z * z) + F(1)) * F(ROWS / 2)
+    return int(np.int32(min(max(row, F(0)), F(ROWS - 1)))), sector_of(x, y, COLUMNS), reach
 
 
 @kernel
-def _bins(points: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The row, column and distance of each point, once moved. It is a loop of its own so that it vectorises."""
+def directions(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """It is a loop of its own so that it vectorises."""
     count, flat = len(points), points.reshape(-1)
-    rows, columns, distances = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, F)
+    rows, columns, reaches = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count, F)
     for i in range(count):
-        x, y, z = moved(pose, flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
-        distances[i] = np.sqrt(x * x + y * y + z * z) + F(1e-6)
-        rows[i] = min(max((z / distances[i] + F(1)) * F(ROWS / 2), F(0)), F(ROWS - 1))
-        columns[i] = sector_of(x, y, COLUMNS)
-    return rows, columns, distances
+        rows[i], columns[i], reaches[i] = direction(flat[3 * i], flat[3 * i + 1], flat[3 * i + 2])
+    return rows, columns, reaches
+
+
+@inline
+def in_field(field: np.ndarray, sensor_from_level: np.ndarray, x: float, y: float, z: float) -> bool:
+    x, y, z = moved(sensor_from_level, x, y, z)
+    sector, sine = U(sector_of(x, y, FIELD_SECTORS)), z / np.sqrt(x * x + y * y + z * z)
+    return (field[sector, 0] - F(0.002) <= sine) & (sine <= field[sector, 1] + F(0.002))
 
 
 @kernel
-def verdicts_of(ranges: Ranges, lidar_from_points: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """What the sweep says of each point's place. The pose and the points are float32."""
-    (rows, columns, distances), (bounds, first_row, field) = _bins(points, lidar_from_points), ranges
-    verdicts = np.empty(len(points), np.uint8)
+def verdicts_of(beams: Beams, points: np.ndarray, down_up: np.ndarray) -> np.ndarray:
+    """What the beams at, below and above each place say of a surface there, with that span.
+
+    It is seen through only if one of them passed through its span, and none ended there. Beams that pass on either
+    side of it say nothing, so a table top stays between two rings.
+    """
+    (bins, next_rows, first_row, field, sensor_from_level), verdicts = beams, np.empty(len(points), np.uint8)
+    rows, columns, reaches = directions(points)
     for i in range(len(points)):
-        column, distance, row = U(columns[i]), distances[i], rows[i] - first_row
-        nearest_row = U(min(max(row, 0), len(bounds) - 1))
-        least, greatest = bounds[nearest_row, column, 0], bounds[nearest_row, column, 1]
-        margin = MARGIN_M + MARGIN_SHARE * distance
-        said = SEEN_THROUGH if distance + margin < least else OCCLUDED if distance - margin > greatest else AGREES
-        said = UNSEEN if (row != np.int64(nearest_row)) | (greatest == 0) else said
-        verdicts[i] = said if (field[0, column] <= rows[i]) & (rows[i] <= field[1, column]) else OUTSIDE
+        row, column, reach, z = (
+            U(min(max(rows[i] - first_row, 0), len(bins) - 1)),
+            U(columns[i]),
+            reaches[i],
+            points[i, 2],
+        )
+        bin_m, margin = (reach + z * z / reach) * F(2 / ROWS), MARGIN_M + MARGIN_SHARE * reach
+        down, up = down_up[i, 0], down_up[i, 1]
+        lowest, highest = (-max(down, INSIDE_M), up + OUTSIDE_M) if z < 0 else (-down - OUTSIDE_M, max(up, INSIDE_M))
+        least, most = F(np.inf), F(0)
+        below = above = through = stopped = hit = False
+        for other in (np.int16(row), next_rows[row, column, 0], next_rows[row, column, 1]):
+            at = U(max(other, 0))
+            if other < 0 or bins[at, column, MOST] == 0:
+                continue
+            rise = bins[at, column, SLOPE] * reach - z
+            near, within = abs(rise) <= F(WIDEST_RING_GAP) * bin_m, (lowest <= rise) & (rise <= highest)
+            if near:
+                least, most = min(least, bins[at, column, LEAST]), max(most, bins[at, column, MOST])
+                below, above = below | (rise < bin_m / F(2)), above | (rise > -bin_m / F(2))
+                hit |= abs(bins[at, column, LEAST] - reach) < margin
+            if within:  # a beam must be in its column, or one on each side
+                beside = min(bins[at, column_beside(column, -1), OWN], bins[at, column_beside(column, 1), OWN])
+                through |= max(bins[at, column, OWN], beside) > 0
+            stopped |= within & (bins[at, column, LEAST] < reach + margin)
+        passed = least > reach + margin
+        if through and not stopped and (up > TALL_M or not hit):
+            verdicts[i] = SEEN_THROUGH
+        elif below and above:
+            verdicts[i] = BETWEEN if passed else HIT if hit else OCCLUDED if most < reach - margin else AGREES
+        elif in_field(field, sensor_from_level, points[i, 0], points[i, 1], z):
+            verdicts[i] = SILENT if most == 0 and reach > BLIND_M else HIT if hit else UNSEEN
+        else:
+            verdicts[i] = OUTSIDE
     return verdicts
 
 
-@kernel
-def _survey(points: np.ndarray) -> tuple[np.ndarray, int, np.ndarray, np.ndarray]:
-    count = len(points)
-    rows, columns, distances = _bins(points, np.eye(4, dtype=F))
-    first_row, height = rows.min(), rows.max() - rows.min() + 1
-    own = np.zeros((height, COLUMNS, 2), F)
-    own[:, :, 0] = np.inf
-    field = np.empty((2, COLUMNS), np.int32)
-    field[0], field[1] = ROWS, -1
-    for i in range(count):
-        for beside in range(columns[i] - 1, columns[i] + 2):  # beams may be further apart than columns
-            row, column = U(rows[i] - first_row), U(beside + COLUMNS * ((beside < 0) - (beside >= COLUMNS)))
-            own[row, column, 0] = min(own[row, column, 0], distances[i])
-            own[row, column, 1] = max(own[row, column, 1], distances[i])
-            field[0, column], field[1, column] = min(field[0, column], rows[i]), max(field[1, column], rows[i])
-
-    below, above = _next_rows(own, 1), _next_rows(own, -1)
-    bounds = np.zeros_like(own)
-    for y in range(height):
-        for x in range(COLUMNS):
-            if own[y, x, 1] > 0 or min(below[y, x], above[y, x]) >= 0:
-                low, high = U(y if below[y, x] < 0 else below[y, x]), U(y if above[y, x] < 0 else above[y, x])
-                bounds[y, x, 0] = min(own[y, x, 0], own[low, x, 0], own[high, x, 0])
-                bounds[y, x, 1] = max(own[y, x, 1], own[low, x, 1], own[high, x, 1])
-
-    facing = np.zeros(count, np.bool_)
-    for i in range(count):
-        y, x = rows[i] - first_row, columns[i]
-        # The adjacent rows are skipped, since a ring may run along the border between two.
-        for other in (below[max(y - 1, 0), x], above[min(y + 1, height - 1), x]):
-            if other >= 0:  # at 45 degrees, range changes by as much as the beams are apart
-                apart = distances[i] * F(abs(other - y) * 2 / ROWS)
-                facing[i] |= abs(own[other, x, 0] - distances[i]) < apart + F(0.02)
-    return bounds, first_row, field, facing
+@inline
+def column_beside(column: int, step: int) -> int:
+    beside = int(np.int64(column)) + step
+    return U(beside + COLUMNS * ((beside < 0) - (beside >= COLUMNS)))
 
 
 @kernel
-def _next_rows(own: np.ndarray, step: int) -> np.ndarray:
-    """For each bin, the nearest row before it, going by `step`, that has a return in its column; or -1."""
-    found, last = np.empty(own.shape[:2], np.int32), np.full(COLUMNS, -1, np.int32)
-    for y in range(len(own)) if step > 0 else range(len(own) - 1, -1, -1):
-        for x in range(COLUMNS):
-            found[y, x] = last[x] if abs(y - last[x]) <= WIDEST_RING_GAP else -1
-            last[x] = y if own[y, x, 1] > 0 else last[x]
-    return found
+def _binned(
+    points: np.ndarray, rows: np.ndarray, columns: np.ndarray, reaches: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    height = rows.max() + 1 if len(rows) else 1
+    bins = np.zeros((height, COLUMNS, 4), F)
+    for i in range(len(points)):
+        row, reach = U(rows[i]), reaches[i]
+        for step in (0, -1, 1):  # beams may be further apart than columns
+            column = column_beside(columns[i], step)
+            own, least = bins[row, column, OWN], bins[row, column, LEAST]
+            if step == 0 and not 0 < own < reach:
+                bins[row, column, OWN], bins[row, column, SLOPE] = reach, points[i, 2] / reach
+            elif least == 0:
+                bins[row, column, SLOPE] = points[i, 2] / reach
+            bins[row, column, LEAST] = min(least, reach) if least else reach
+            bins[row, column, MOST] = max(bins[row, column, MOST], reach)
+    next_rows = np.empty((height, COLUMNS, 2), np.int16)
+    for side in range(2):
+        last = np.full(COLUMNS, -1, np.int16)
+        for step in range(height):
+            y = height - 1 - step if side else step
+            for x in range(COLUMNS):
+                next_rows[y, x, side] = last[x]
+                last[x] = y if bins[y, x, MOST] > 0 else last[x]
+    return bins, next_rows
+
+
+@kernel
+def _spans(
+    points: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    reaches: np.ndarray,
+    bins: np.ndarray,
+    next_rows: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    ends = np.empty((len(bins), COLUMNS, 2, 2), F)  # of each bin's face, at its bottom and at its top: z and reach
+    for side in range(2):
+        for step in range(len(bins)):
+            y = len(bins) - 1 - step if side else step
+            for x in range(COLUMNS):
+                reach, other = bins[y, x, LEAST], next_rows[y, x, side]
+                if reach == 0:
+                    continue
+                ends[y, x, side, 0], ends[y, x, side, 1] = reach * bins[y, x, SLOPE], reach
+                if other >= 0 and abs(other - y) <= WIDEST_RING_GAP:
+                    z, end_reach = ends[U(other), x, side, 0], ends[U(other), x, side, 1]
+                    if abs(end_reach - reach) < UPRIGHT_M + UPRIGHT_SHARE * reach:
+                        ends[y, x, side, 0], ends[y, x, side, 1] = z, end_reach
+
+    down_up, lone = np.zeros((len(points), 2), F), np.zeros(len(points), np.bool_)
+    for i in range(len(points)):
+        y, x, reach, z = U(rows[i]), U(columns[i]), reaches[i], points[i, 2]
+        alike_m = MARGIN_M + F(0.04) * reach
+        if reach - bins[y, x, LEAST] < alike_m:
+            down_up[i, 0] = max(z - ends[y, x, 0, 0] - INSET_M, F(0))
+            down_up[i, 1] = max(ends[y, x, 1, 0] - z - INSET_M, F(0))
+        lone[i] = down_up[i, 0] + down_up[i, 1] == 0 and not _has_company(bins, rows[i], columns[i], reach, alike_m)
+    return down_up, lone
+
+
+@inline
+def _has_company(bins: np.ndarray, row: int, column: int, reach: float, alike_m: float) -> bool:
+    for down in (0, -1, 1, -2, 2):
+        for across in (1, -1, 2, -2, 0):
+            inside = 0 <= row + down < len(bins) and (down or across)
+            if inside and abs(bins[U(row + down), column_beside(column, across), OWN] - reach) < alike_m:
+                return True
+    return False

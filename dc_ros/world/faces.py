@@ -1,15 +1,18 @@
-"""The faces of obstacles that have left the LiDAR's field, as a coarse image."""
+"""Obstacles as a coarse image: what they hide, and the faces of those that no beam now hits."""
 
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from dc_ros.kernels import F, kernel
+from dc_ros.kernels import F, U, kernel
 
 BINS_PER_RADIAN = 115  # half degrees
 GAPS = (9, 5)  # the rows and columns of bins that a face may have empty, between rings and between beams
 AROUND, LEAST_RETURNS, LEAST_UNCHANGED = (9, 13), 6, 0.5  # columns and rows; of the returns in them
+WIDEST = 10  # bins that one surface covers on each side, at most
+# The nearer a face, the more bins lie between its elements. These are its least and greatest depth, and that factor.
+LAYERS = (1.6, np.inf, 1), (0.8, 1.8, 2), (0.4, 0.9, 4), (0, 0.45, 7)
 BEHIND = F(1.25)  # as a ratio of depths
 SIGMA = F(0.03)  # as a share of depth
 
@@ -20,34 +23,23 @@ class Faces(NamedTuple):
     width: int  # of the image
 
     @staticmethod
+    def blank(K: np.ndarray, shape: tuple[int, ...]) -> "Faces":
+        side = max(round(K[0, 0] / BINS_PER_RADIAN), 1)
+        return Faces(np.zeros((-(-shape[0] // side), -(-shape[1] // side)), F), side, shape[1])
+
+    @staticmethod
     def of(
         pixels: np.ndarray, depth: np.ndarray, unchanged: np.ndarray, K: np.ndarray, shape: tuple[int, ...]
     ) -> "Faces | None":
-        """A return may keep its colour by chance, so most of those around it must have kept theirs too."""
-        if unchanged.sum() < LEAST_RETURNS:
-            return None
-        side = max(round(K[0, 0] / BINS_PER_RADIAN), 1)
-        faces = Faces(np.zeros((-(-shape[0] // side), -(-shape[1] // side)), F), side, shape[1])
-        bins, flat = faces._bins(pixels), faces.nearness.reshape(-1)
-        good, every = (
-            cv2.boxFilter(
-                np.bincount(bins, counted, len(flat)).astype(F).reshape(faces.nearness.shape),
-                -1,
-                AROUND,
-                normalize=False,
-            ).flat[bins]
-            for counted in (unchanged, None)
-        )
-        sure = (good >= LEAST_RETURNS) & (good > np.where(unchanged, LEAST_UNCHANGED, 0.7) * every)
-        if not sure.any():
-            return None
-        order = np.argsort(-depth[sure])  # the nearest is written last
-        flat[bins[sure][order]] = 1 / depth[sure][order]
-        closed = cv2.morphologyEx(faces.nearness, cv2.MORPH_CLOSE, np.ones(GAPS))
-        return faces._replace(nearness=closed)
-
-    def hide(self, pixels: np.ndarray, depth: np.ndarray) -> np.ndarray:
-        return depth * self.nearness.flat[self._bins(pixels)] > BEHIND
+        faces = Faces.blank(K, shape)
+        for nearest_m, farthest_m, scale in LAYERS:
+            chosen = np.flatnonzero((depth >= nearest_m) & (depth < farthest_m))
+            if unchanged[chosen].sum() >= LEAST_RETURNS:
+                layer = _layer(
+                    faces._bins(pixels[chosen]), depth[chosen], unchanged[chosen], faces.nearness.shape, scale
+                )
+                np.maximum(faces.nearness, layer, out=faces.nearness)
+        return faces if faces.nearness.any() else None
 
     def paint(self, sparse: np.ndarray) -> None:
         """Removes the returns that the LiDAR has from behind the faces, and puts in returns on them."""
@@ -60,6 +52,38 @@ class Faces(NamedTuple):
     def _bins(self, pixels: np.ndarray) -> np.ndarray:
         v, u = np.divmod(pixels, self.width)
         return v // self.side * self.nearness.shape[1] + u // self.side
+
+
+def _layer(
+    bins: np.ndarray, depth: np.ndarray, unchanged: np.ndarray, shape: tuple[int, ...], scale: int
+) -> np.ndarray:
+    """A return may keep its colour by chance, so most of those around it must have kept theirs too."""
+    nearness, around = np.zeros(shape, F), [side * scale for side in AROUND]
+    counts = (np.bincount(bins, counted, nearness.size).astype(F).reshape(shape) for counted in (unchanged, None))
+    good, every = (cv2.boxFilter(each, -1, around, normalize=False).flat[bins] for each in counts)
+    sure = (good >= LEAST_RETURNS) & (good > np.where(unchanged, LEAST_UNCHANGED, 0.7) * every)
+    order = np.argsort(-depth[sure])  # the nearest is written last
+    nearness.flat[bins[sure][order]] = 1 / depth[sure][order]
+    return cv2.morphologyEx(nearness, cv2.MORPH_CLOSE, np.ones([max(gap, 5 * scale | 1) for gap in GAPS]))
+
+
+@kernel
+def hidden(pixels: np.ndarray, depth: np.ndarray, solid: np.ndarray, blank: Faces, radius_px_m: float) -> np.ndarray:
+    """Which surfaces lie behind a `solid` one, each of which covers a square. `radius_px_m` is its half side at 1 m."""
+    (nearness, side, width), behind = blank, np.empty(len(pixels), np.bool_)
+    rows, columns = np.empty(len(pixels), np.int32), np.empty(len(pixels), np.int32)
+    for i in range(len(pixels)):
+        v = int((pixels[i] + 0.5) * (1 / width))
+        rows[i], columns[i] = (v + 0.5) * (1 / side), (pixels[i] - v * width + 0.5) * (1 / side)
+        if solid[i]:
+            own = F(1) / depth[i]
+            reach = min(int(radius_px_m * own / side + 0.5), WIDEST)
+            for y in range(max(rows[i] - reach, 0), min(rows[i] + reach + 1, nearness.shape[0])):
+                for x in range(max(columns[i] - reach, 0), min(columns[i] + reach + 1, nearness.shape[1])):
+                    nearness[U(y), U(x)] = max(nearness[U(y), U(x)], own)
+    for i in range(len(pixels)):
+        behind[i] = depth[i] * nearness[U(rows[i]), U(columns[i])] > BEHIND
+    return behind
 
 
 @kernel

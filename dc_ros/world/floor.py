@@ -1,81 +1,101 @@
-"""The floor that the robot stands on: which way is up, and how far below the LiDAR it lies."""
+"""The floor that the robot stands on: which way is up for its body, and how far below the LiDAR it lies."""
 
 from collections import deque
+from typing import NamedTuple
 
 import numpy as np
 
-from dc_ros.geometry.rigid import apply, invert, rigid
-from dc_ros.world.beams import ranges_of
-from dc_ros.world.memory import KEPT, thinned
+from dc_ros.geometry.points import thinned, transformed
+from dc_ros.geometry.rigid import invert, rigid
+from dc_ros.rig.mounting import Base
+from dc_ros.world.beams import beams_of, no_field
 
-CAMERA_UP = np.array([0.0, -1, 0])
-TRIES, SAMPLED, LEAST_RETURNS = 200, 600, 20
+TRIES, SURVEYED, SAMPLED, LEAST_RETURNS = 200, 24_000, 600, 20
 THICKNESS_M, LEAST_HEIGHT_M, WITHIN_M = 0.03, 0.05, 25.0
 BODY_M = 2.2  # how far from the LiDAR a robot commonly reaches, at most
 AXLE_M = 0.4  # how far base_link commonly is above the floor, at most
 LEVEL, TILTED = np.cos(np.radians(4)), np.cos(np.radians(50))
-FITS, FIT_EVERY = 41, 5  # the median is of this many fits, one in so many frames
+FITS, FIT_EVERY = 41, 5  # the median is of this many fits, one in so many sweeps
+
+
+class Plane(NamedTuple):
+    up: np.ndarray
+    height_m: float | None  # of the frame's origin, once a floor is known
+
+    def seen_from(self, other_from_own: np.ndarray) -> "Plane":
+        up = other_from_own[:3, :3] @ self.up
+        return Plane(up, None if self.height_m is None else float(self.height_m - up @ other_from_own[:3, 3]))
 
 
 class Floor:
     """The floor is fixed to a ground robot, so a median of many fits outlasts a wall or a ramp that fills the view."""
 
     def __init__(self) -> None:
-        self._fits: deque[np.ndarray] = deque(maxlen=FITS)  # up in the camera's frame, and the LiDAR's height
-        self._frames = 0
-        self.camera_from_level = np.eye(4)  # at the camera, with x ahead and z up
-        self.height_m: float | None = None  # of the LiDAR
+        self._fits: deque[np.ndarray] = deque(maxlen=FITS)  # up and the height, of the base or else of the LiDAR
+        self._sweeps, self._based = 0, False
 
-    def update(self, cloud: np.ndarray, camera_from_lidar: np.ndarray, camera_from_base: np.ndarray | None) -> None:
-        """`cloud` is a whole sweep in the camera's frame."""
-        if len(self._fits) < FIT_EVERY or self._frames % FIT_EVERY == 0:
-            fit = _fit(cloud, camera_from_lidar, camera_from_base)
-            self._fits.extend([] if fit is None else [fit])
-        up, self.height_m = CAMERA_UP, None
+    def update(self, points: np.ndarray, base: Base | None, camera_up: np.ndarray | None) -> Plane:
+        """All is in the LiDAR's frame."""
+        if (base is not None) != self._based:
+            self._fits.clear()
+        self._sweeps, self._based = self._sweeps + 1, base is not None
+        own_z = np.array([0.0, 0, 1])
+        lidar_from_own, below_base = np.eye(4), None
+        if base:
+            lidar_from_own, below_base = base.lidar_from_base, Plane(own_z, 0.0).seen_from(base.lidar_from_base)
+        if not (base and base.on_floor) and (len(self._fits) < FIT_EVERY or self._sweeps % FIT_EVERY == 0):
+            # On most rigs, one of the two sensors is level.
+            ups = [below_base.up] if below_base else [own_z] + [camera_up] * (camera_up is not None)
+            if fit := fit_floor(points, np.array(ups), below_base and below_base.height_m):
+                self._fits.append(np.r_[fit.seen_from(invert(lidar_from_own))])
         if self._fits:
-            *up_parts, self.height_m = np.median(self._fits, axis=0).tolist()
-            up = np.array(up_parts)
-        elif camera_from_lidar[:3, 2] @ CAMERA_UP > TILTED:
-            up = camera_from_lidar[:3, 2]
-        if camera_from_base is not None:
-            up, above_base_m = camera_from_base[:3, 2], _above_base(camera_from_lidar, camera_from_base)
-            if self.height_m is None and above_base_m > LEAST_HEIGHT_M:
-                self.height_m = above_base_m
-        # The frame is published, so it moves only when it must.
-        if not self._frames or _unit(up) @ self.camera_from_level[:3, 2] < np.cos(np.radians(0.5)):
-            self.camera_from_level = _level_frame(_unit(up))
-        self._frames += 1
+            *up, height_m = np.median(self._fits, axis=0).tolist()
+            return Plane(own_z if base else _unit(np.array(up)), height_m).seen_from(lidar_from_own)
+        if below_base:
+            return below_base if (below_base.height_m or 0) > LEAST_HEIGHT_M else Plane(below_base.up, None)
+        return Plane(own_z if camera_up is None or own_z @ camera_up > TILTED else camera_up, None)
 
 
-def _fit(cloud: np.ndarray, camera_from_lidar: np.ndarray, camera_from_base: np.ndarray | None) -> np.ndarray | None:
-    """RANSAC for the plane beneath the LiDAR that holds the nearest returns. Walls' returns take no part."""
-    points = apply(invert(camera_from_lidar).astype(np.float32), thinned(cloud, KEPT))
-    points = points[~ranges_of(points)[1] & (np.einsum("ij,ij->i", points, points) < WITHIN_M**2)]
+def level_frame(up: np.ndarray, ahead: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """own_from_level, with z up and x as near to `ahead` as may be. If that is vertical, `otherwise` stands in."""
+    left = _unit(np.cross(up, ahead if abs(up @ ahead) < 0.99 else otherwise))
+    return rigid(np.column_stack([np.cross(left, up), left, up]))
+
+
+def fit_floor(points: np.ndarray, likely_ups: np.ndarray, base_m: float | None = None) -> Plane | None:
+    """RANSAC for the plane beneath the sensor that holds the nearest returns. Walls' returns take no part.
+
+    `base_m` is the sensor's height above the robot's base frame, whose up is then the only likely one.
+    """
+    points = thinned(points, SURVEYED)
+    points = points[np.einsum("ij,ij->i", points, points) < WITHIN_M**2]
+    level = invert(level_frame(likely_ups[-1], *np.eye(3)[:2]))
+    points = points[~beams_of(transformed(level, points), no_field(), level)[1].down_up.any(axis=1)]
     if len(points) < LEAST_RETURNS:
         return None
-    points = thinned(points, SAMPLED) @ camera_from_lidar[:3, :3].T
+    points = thinned(points, SAMPLED).astype(np.float64)
     squares = np.einsum("ij,ij->i", points, points)
     weights = _weight(squares)
     chances = np.sqrt(weights)
     a, b, c = points[np.random.default_rng(0).choice(len(points), (3, TRIES), p=chances / chances.sum())]
     ups = _unit(np.cross(b - a, c - a))
     ups *= -np.sign(np.einsum("ij,ij->i", ups, a))[:, None]
-    heights = -np.einsum("ij,ij->i", ups, a)
+    heights, upright = -np.einsum("ij,ij->i", ups, a), (ups @ likely_ups.T).max(axis=1)
 
-    if camera_from_base is None:  # on most rigs, one of the two sensors is level
-        upright = np.maximum(ups @ CAMERA_UP, ups @ camera_from_lidar[:3, 2])
-        allowed, likely = upright > TILTED, upright > LEVEL
-    else:
-        below_base = heights - _above_base(camera_from_lidar, camera_from_base)
-        allowed, likely = (ups @ camera_from_base[:3, 2] > LEVEL) & (below_base > -0.1), below_base < AXLE_M
     above = ups @ points.T + heights[:, None]
     on = np.abs(above) < THICKNESS_M
     # The robot's own roof is a plane too, but a small one, with most returns far beneath it.
     small = (on & (squares > BODY_M**2)).sum(axis=1) < 0.2 * on.sum(axis=1)
-    allowed &= ~small | ((above < -AXLE_M).sum(axis=1) < 0.2 * len(points))
+    allowed = (~small | ((above < -AXLE_M).sum(axis=1) < 0.2 * len(points))) & (upright > TILTED)
     # A beam that passes through a plane counts against it, as much as a return at that place would count for it.
     share = heights[:, None] / np.maximum(heights[:, None] - above, 1e-3)
     support = on @ weights - ((above < -AXLE_M) * _weight(squares * share**2)).sum(axis=1)
+    likely = upright > LEVEL
+    if base_m is not None:
+        allowed, likely = allowed & likely & (heights > base_m - 0.1), heights < base_m + AXLE_M
+        # What lies at the base's own level bears the robot, however much more there is below, as beside a walkway.
+        bearing = (upright > LEVEL) & (np.abs(heights - base_m) < THICKNESS_M) & (on.sum(axis=1) >= LEAST_RETURNS)
+        allowed, support = (bearing, on @ weights) if bearing.any() else (allowed, support)
     allowed &= (heights > LEAST_HEIGHT_M) & (on.sum(axis=1) >= LEAST_RETURNS) & (support > 0)
     if not allowed.any():
         return None
@@ -85,21 +105,11 @@ def _fit(cloud: np.ndarray, camera_from_lidar: np.ndarray, camera_from_base: np.
     if spreads[1] < THICKNESS_M**2:  # a line lies in any plane
         return None
     up = axes[:, 0] * np.sign(axes[:, 0] @ ups[best])
-    return np.append(up, -up @ centre)
+    return Plane(up, float(-up @ centre))
 
 
 def _weight(squared_ranges: np.ndarray) -> np.ndarray:
     return 1 / np.maximum(squared_ranges, 4)
-
-
-def _above_base(camera_from_lidar: np.ndarray, camera_from_base: np.ndarray) -> float:
-    return float((invert(camera_from_base) @ camera_from_lidar)[2, 3])
-
-
-def _level_frame(up: np.ndarray) -> np.ndarray:
-    ahead = np.array([0.0, 0, 1]) if abs(up[2]) < 0.99 else CAMERA_UP
-    left = _unit(np.cross(up, ahead))
-    return rigid(np.column_stack([np.cross(left, up), left, up]))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

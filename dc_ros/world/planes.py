@@ -1,4 +1,4 @@
-"""The world's surfaces, as the mean of the returns in each cell of a hash. Cells are finer near the robot."""
+"""The index that registration searches: the mean of the recent still returns in each of some coarse cells."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,14 @@ import numpy as np
 
 from dc_ros.geometry.motion import moved
 from dc_ros.kernels import inline, kernel
+from dc_ros.world.cells import cell_of, empty_keys, key_of, level_at, slot_of
 
 FINEST_M, FINEST_WITHIN_M, LEVELS = 0.1, 4.0, 5  # each level has cells twice the size, and reaches twice as far
 COARSER = 3  # further levels that a return enters, for surfaces that the beams sample sparsely and for wide searches
 SETTLED = 10  # returns, after which a cell stays put, so that a robot that stands cannot creep
 SLOTS = 1 << 17
 KEPT_S = 2.5
+NONE = np.empty((0, 3))
 
 
 class Planes(NamedTuple):
@@ -23,38 +25,42 @@ class Planes(NamedTuple):
     cell_m: np.ndarray
 
 
-class Surfaces:
+class PlaneIndex:
     def __init__(self) -> None:
         self._keys, self._cells = _table(np.zeros(0, np.int64), np.zeros((0, 5)))  # x, y, z, returns, when last seen
         self._count, self._now_s = 0, 0.0
         self.sweeps = 0
 
-    def add(self, points: np.ndarray, world_from_lidar: np.ndarray, time_s: float) -> None:
-        """`points` are those of `cell_means`."""
+    def add(self, points: np.ndarray, world_from_lidar: np.ndarray, time_s: float, moving: np.ndarray = NONE) -> None:
+        """Both are those of `cell_means`. What is `moving` is found only by a search of the last sweep."""
         if self._count > SLOTS // 2:
             newest = np.argpartition(np.where(self._keys, -self._cells[:, 4], np.inf), SLOTS // 4)[: SLOTS // 4]
             self._keys, self._cells, self._count = *_table(self._keys[newest], self._cells[newest]), len(newest)
-        self._count += _add(self._keys, self._cells, points, world_from_lidar, time_s, SLOTS * 7 // 8 - self._count)
+        for part, sign in ((points, 1), (moving, -1)):
+            room = SLOTS * 7 // 8 - self._count
+            self._count += _add(self._keys, self._cells, part, world_from_lidar, time_s, sign, room)
         self._now_s, self.sweeps = time_s, self.sweeps + 1
 
-    def planes(
-        self, points: np.ndarray, world_from_lidar: np.ndarray, coarser: int = 0, age_s: float = KEPT_S
-    ) -> Planes:
-        """In the LiDAR's frame, as `points` are. The search reaches one cell, and twice as far with each `coarser`."""
-        return Planes(*_planes(self._keys, self._cells, points, world_from_lidar, coarser, self._now_s - age_s))
+    def planes(self, points: np.ndarray, world_from_lidar: np.ndarray, coarser: int = 0, last: bool = False) -> Planes:
+        """In the LiDAR's frame, as `points` are. The search reaches one cell, and twice as far with each `coarser`.
+
+        With `last`, it is of the last sweep alone.
+        """
+        since = self._now_s - KEPT_S * (not last), -np.inf if last else 0.0
+        return Planes(*_planes(self._keys, self._cells, points, world_from_lidar, coarser, since))
 
 
 @kernel
 def cell_means(points: np.ndarray) -> np.ndarray:
     """A sweep with one point in each cell, so that neither near things nor a dense LiDAR outweigh the rest."""
-    slots = 1 << int(np.log2(2 * len(points) + 1) + 1)
-    keys, rows, sums, count = np.zeros(slots, np.int64), np.empty(slots, np.int32), np.zeros((len(points), 4)), 0
+    keys = empty_keys(len(points))
+    rows, sums, count = np.empty(len(keys), np.int32), np.zeros((len(points), 4)), 0
     for index in range(len(points)):
         x, y, z = points[index, 0], points[index, 1], points[index, 2]
         range_m = np.sqrt(x * x + y * y + z * z)
         if range_m < 1000:
             key = _key_of(x, y, z, _level(range_m))
-            slot = _slot(keys, key)
+            slot = slot_of(keys, key)
             if not keys[slot]:
                 keys[slot], rows[slot], count = key, count, count + 1
             row = sums[rows[slot]]
@@ -64,56 +70,36 @@ def cell_means(points: np.ndarray) -> np.ndarray:
 
 @inline
 def _level(range_m: float) -> int:
-    level = 0
-    while level < LEVELS - 1 and range_m >= FINEST_WITHIN_M * (1 << level):
-        level += 1
-    return level
-
-
-@inline
-def _key(i: int, j: int, k: int, level: int) -> int:
-    """Never 0. Places 100 km apart share one, and by then the first is long gone."""
-    return 1 + (level << 60 | (i & 0xFFFFF) << 40 | (j & 0xFFFFF) << 20 | (k & 0xFFFFF))
-
-
-@inline
-def _index(coordinate: float, level: int) -> int:
-    return int(np.floor(coordinate / (FINEST_M * (1 << level))))
+    return level_at(range_m, FINEST_WITHIN_M, LEVELS)
 
 
 @inline
 def _key_of(x: float, y: float, z: float, level: int) -> int:
-    return _key(_index(x, level), _index(y, level), _index(z, level), level)
-
-
-@inline
-def _slot(keys: np.ndarray, key: int) -> int:
-    """Where the key is, or would go."""
-    slot = ((key ^ key >> 29) * 0x61C8864680B583EB >> 40) & (len(keys) - 1)
-    while keys[slot] and keys[slot] != key:
-        slot = (slot + 1) & (len(keys) - 1)
-    return slot
+    return key_of(cell_of(x, y, z, FINEST_M * (1 << level)), level)
 
 
 @kernel
-def _add(keys: np.ndarray, cells: np.ndarray, points: np.ndarray, pose: np.ndarray, now_s: float, room: int) -> int:
-    """Gives the number of new cells."""
+def _add(
+    keys: np.ndarray, cells: np.ndarray, points: np.ndarray, pose: np.ndarray, now_s: float, sign: int, room: int
+) -> int:
+    """Gives the number of new cells. One that holds only moving returns counts them with a negative `sign`."""
     new = 0
     for a, b, c in points:
         (x, y, z), range_m = moved(pose, a, b, c), np.sqrt(a * a + b * b + c * c)
         for level in range(_level(0.7 * range_m), _level(range_m) + COARSER + 1):  # the robot may come nearer
             key = _key_of(x, y, z, level)
-            slot = _slot(keys, key)
+            slot = slot_of(keys, key)
             if not keys[slot]:
                 if new == room:
                     return new
                 keys[slot], new = key, new + 1
             cell = cells[slot]
-            count = cell[3] if now_s - cell[4] <= KEPT_S else 0.0
+            count = cell[3] if now_s - cell[4] <= KEPT_S * (cell[3] > 0) else 0.0
+            count = max(sign * count, 0.0) if sign > 0 or count <= 0 else SETTLED
             if count < SETTLED:
                 for axis, value in enumerate((x, y, z)):
                     cell[axis] = (count * cell[axis] + value) / (count + 1)
-                cell[3] = count + 1
+                cell[3] = sign * (count + 1)
             cell[4] = now_s
     return new
 
@@ -122,7 +108,7 @@ def _add(keys: np.ndarray, cells: np.ndarray, points: np.ndarray, pose: np.ndarr
 def _table(old_keys: np.ndarray, old_cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     keys, cells = np.zeros(SLOTS, np.int64), np.zeros((SLOTS, 5))
     for index, key in enumerate(old_keys):
-        slot = _slot(keys, key)
+        slot = slot_of(keys, key)
         keys[slot] = key
         for column in range(5):
             cells[slot, column] = old_cells[index, column]
@@ -131,14 +117,14 @@ def _table(old_keys: np.ndarray, old_cells: np.ndarray) -> tuple[np.ndarray, np.
 
 @kernel
 def _planes(
-    keys: np.ndarray, cells: np.ndarray, points: np.ndarray, pose: np.ndarray, coarser: int, oldest_s: float
+    keys: np.ndarray, cells: np.ndarray, points: np.ndarray, pose: np.ndarray, coarser: int, since: tuple[float, float]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     count, around = len(points), np.empty((27, 3))
     anchors, normals, roughness, cell_m = np.zeros((count, 3)), np.zeros((count, 3)), np.zeros(count), np.ones(count)
     for index, (a, b, c) in enumerate(points):
         own = _level(np.sqrt(a * a + b * b + c * c))
         for level in range(own + coarser, own + COARSER + 1):
-            found, nearest = _around(keys, cells, moved(pose, a, b, c), level, oldest_s, around)
+            found, nearest = _around(keys, cells, moved(pose, a, b, c), level, since, around)
             if found < 5:
                 continue
             normal, thin, narrow = _flatness(around[:found])
@@ -155,14 +141,14 @@ def _planes(
 
 @inline
 def _around(
-    keys: np.ndarray, cells: np.ndarray, place: tuple, level: int, oldest_s: float, around: np.ndarray
+    keys: np.ndarray, cells: np.ndarray, place: tuple, level: int, since: tuple[float, float], around: np.ndarray
 ) -> tuple[int, int]:
     """Fills `around` with the way to the means of the 27 cells about a place. Gives their number and the nearest."""
     (x, y, z), found, nearest, least = place, 0, 0, np.inf
-    i, j, k = _index(x, level), _index(y, level), _index(z, level)
+    i, j, k = cell_of(x, y, z, FINEST_M * (1 << level))
     for n in range(27):
-        slot = _slot(keys, _key(i + n // 9 - 1, j + n // 3 % 3 - 1, k + n % 3 - 1, level))
-        if keys[slot] and cells[slot, 4] >= oldest_s:
+        slot = slot_of(keys, key_of((i + n // 9 - 1, j + n // 3 % 3 - 1, k + n % 3 - 1), level))
+        if keys[slot] and cells[slot, 4] >= since[0] and cells[slot, 3] > since[1]:
             way = cells[slot, 0] - x, cells[slot, 1] - y, cells[slot, 2] - z
             around[found, 0], around[found, 1], around[found, 2] = way
             if _dot(way, way) < least:

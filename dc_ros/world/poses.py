@@ -6,16 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.geometry.motion import along, twist_between
-from dc_ros.geometry.rigid import invert
-from dc_ros.world.planes import Surfaces
+from dc_ros.geometry.rigid import rigid
+from dc_ros.world.planes import PlaneIndex, cell_means
 from dc_ros.world.registration import NEAR, WIDE, Fit, Scan, align, slide
-from dc_ros.world.tf_motion import Motion
 
 LEAST_MATCHES = 50
 GOOD_AGREEMENT, LEAST_AGREEMENT, NO_AGREEMENT = 0.8, 0.6, 0.3
 OWN_ERROR = 0.0016  # of a fit, as a share of the range: TF may be better than that, so it is not corrected by less
-LONGEST_GAP_S = 2.0
-FASTEST_M_S = 45.0
+FASTEST_M_S, HARDEST_M_S2 = 45.0, np.array([-8.0, 8.0])
 SEARCH_EVERY = 5  # sweeps, for an unknown velocity, while nothing in view measures it
 
 
@@ -27,83 +25,60 @@ class Tracking(Enum):
     STANDING = "on, as the image shows that the robot stands"
     OFF = "off"
     STARTING = "single sweep: there is no earlier one yet"
-    JUMPED = "single sweep: the poses in TF jumped"
-    CONTRADICTED = "single sweep: the sweeps contradict the odometry in TF, as when wheels slip"
+    JUMPED = "on, across a jump in the poses in TF"
+    CONTRADICTED = "on, but the sweeps contradict the odometry in TF, as when wheels slip"
     UNCONSTRAINED = (
         "single sweep: there is no odometry, and too little in view to track the motion by, as in a corridor"
     )
     LOST = "single sweep: LiDAR odometry cannot match successive sweeps"
 
     @property
-    def continues(self) -> bool:
-        """Whether earlier sweeps may still be placed from this one, if only because the robot stands."""
-        return self.tracked or self in (Tracking.UNCONSTRAINED, Tracking.LOST)
-
-    @property
     def tracked(self) -> bool:
-        return self in (Tracking.TF, Tracking.LIDAR)
+        """Whether the step from the last sweep is known."""
+        return self in (Tracking.TF, Tracking.LIDAR, Tracking.JUMPED, Tracking.CONTRADICTED)
 
 
 class Fix(NamedTuple):
     tracking: Tracking
     stamp_ns: int
-    world_from_lidar: np.ndarray  # the world is where tracking last started
+    world_from_lidar: np.ndarray  # the world is the LiDAR's first frame
     twist: np.ndarray | None = None  # where the sweeps measured it
+    loosest: np.ndarray = np.zeros(3)  # the direction that they measured least
 
 
 class Odometry:
     def __init__(self) -> None:
-        self.fix: Fix | None = None
-        self._motion: Motion | None = None
-        self._surfaces = Surfaces()
-        self._last_scan: Scan | None = None
-        self.loosest = np.array([1.0, 0, 0])  # the direction that the last fit measured least
+        self._index = PlaneIndex()
 
-    def locate(self, points: np.ndarray, stamp_ns: int, motion: Motion) -> Fix:
-        """`points` are deskewed, as well as the motion is known. Only this is on the frame's path.
+    def locate(
+        self, points: np.ndarray, stamp_ns: int, last: Fix, step: np.ndarray | None, twist: np.ndarray | None
+    ) -> Fix:
+        """`points` are deskewed, as well as the motion is known. `step` is TF's, and `twist` the best guess.
 
         Velocity is by the sweeps' stamps, since their middles shift when their point times are read another way.
         """
-        scan, last = Scan.of(points), self.fix
-        seconds = (stamp_ns - last.stamp_ns) / 1e9 if last else 0
-        if last is None or not 0 < seconds < LONGEST_GAP_S or motion.jumped:
-            self.fix = Fix(Tracking.JUMPED if motion.jumped else Tracking.STARTING, stamp_ns, np.eye(4))
-            self._surfaces = Surfaces()
-        elif (step := self._step_in_tf(motion)) is not None:
-            self.fix = self._checked(scan, stamp_ns, last, step, seconds)
-        else:
-            self.fix = self._tracked(scan, stamp_ns, last, seconds)
-        self._motion, self._last_scan = motion, scan
-        return self.fix
+        scan, seconds = Scan.of(points), (stamp_ns - last.stamp_ns) / 1e9
+        if step is not None:
+            return self._checked(scan, stamp_ns, last, step, seconds)
+        return self._tracked(scan, stamp_ns, last, twist, seconds)
 
-    def update_map(self, redeskewed: np.ndarray | None = None) -> None:
-        """Call this after each `locate`. `redeskewed` are its points again, if their velocity was not known."""
-        assert self.fix and self._last_scan
-        scan = self._last_scan
-        if redeskewed is not None:
-            scan, self._surfaces = Scan.of(redeskewed), Surfaces()
-        self._surfaces.add(scan.points, self.fix.world_from_lidar, self.fix.stamp_ns / 1e9)
-
-    def _step_in_tf(self, motion: Motion) -> np.ndarray | None:
-        last = self._motion
-        if last is None or last.odom_from_lidar is None or motion.odom_from_lidar is None or last.odom != motion.odom:
-            return None
-        return invert(last.odom_from_lidar) @ motion.odom_from_lidar
+    def add(self, still: np.ndarray, moving: np.ndarray, fix: Fix) -> None:
+        """The returns of a located sweep. The next is registered against those that are still."""
+        self._index.add(cell_means(still), fix.world_from_lidar, fix.stamp_ns / 1e9, cell_means(moving))
 
     def _checked(self, scan: Scan, stamp_ns: int, last: Fix, step: np.ndarray, seconds: float) -> Fix:
         """TF stands, unless several things contradict it: any one of them may be what has moved."""
         guess = last.world_from_lidar @ step
-        fit = align(self._surfaces, scan, guess, NEAR, last.world_from_lidar)
+        fit = align(self._index, scan, guess, NEAR, last.world_from_lidar)
         if len(measured := fit.wary().measured()) < 6 or fit.agreement < GOOD_AGREEMENT:  # the wheels may be spinning
-            standing = align(self._surfaces, scan, last.world_from_lidar, NEAR)
+            standing = align(self._index, scan, last.world_from_lidar, NEAR)
             if _clearly_better(standing, fit):
                 fit, measured = standing, standing.wary().measured()
-        self.loosest = fit.axes[0]
         if fit.matches < LEAST_MATCHES:
             return Fix(Tracking.TF, stamp_ns, guess)
         if fit.agreement < NO_AGREEMENT:
-            self._surfaces = Surfaces()
-            return Fix(Tracking.CONTRADICTED, stamp_ns, np.eye(4))
+            self._index = PlaneIndex()
+            return Fix(Tracking.CONTRADICTED, stamp_ns, guess)
         pose = fit.pose_in(measured, scan, guess)
         correction_m, error_m = scan.distance_m(guess, pose), OWN_ERROR * np.clip(scan.range_m, 2.5, 25)
         if correction_m < error_m:
@@ -112,39 +87,41 @@ class Odometry:
         allowed_m = 0.02 + 5 * error_m + 0.15 * scan.distance_m(np.eye(4), step)
         return Fix(Tracking.TF if correction_m < allowed_m else Tracking.CONTRADICTED, stamp_ns, pose, twist)
 
-    def _tracked(self, scan: Scan, stamp_ns: int, last: Fix, seconds: float) -> Fix:
-        twist = last.twist if last.twist is not None or not self._motion else self._motion.twist
+    def _tracked(self, scan: Scan, stamp_ns: int, last: Fix, twist: np.ndarray | None, seconds: float) -> Fix:
         guess = last.world_from_lidar if twist is None else last.world_from_lidar @ along(twist, seconds)
         fit = self._from_rest(scan, last, seconds) if twist is None else self._from_guess(scan, last, guess)
-        self.loosest = fit.axes[0]
         # No vehicle changes its velocity by 2 g. A fit that says so has caught on to something else.
         allowed_m = np.inf if twist is None else 0.04 * scan.range_m + 20 * seconds**2
         sudden = scan.distance_m(guess, fit.world_from_lidar) > allowed_m
         if fit.matches < LEAST_MATCHES or fit.agreement < LEAST_AGREEMENT or sudden:
-            self._surfaces = Surfaces()
-            return Fix(Tracking.LOST, stamp_ns, last.world_from_lidar)
+            self._index = PlaneIndex()
+            return Fix(Tracking.LOST, stamp_ns, guess, loosest=fit.axes[0])
         pose = fit.pose_in(measured := fit.measured(), scan, guess)
+        if twist is not None:  # few matches tell the travel along a road, and the vehicle's inertia tells it too
+            way = guess[:3, :3] @ fit.axes[0]
+            ahead_m = way @ (pose[:3, 3] - guess[:3, 3])
+            pose = rigid(np.eye(3), way * (np.clip(ahead_m, *HARDEST_M_S2 * seconds**2) - ahead_m)) @ pose
         if len(measured) < 6:
-            return Fix(Tracking.UNCONSTRAINED, stamp_ns, pose)
+            return Fix(Tracking.UNCONSTRAINED, stamp_ns, pose, loosest=fit.axes[0])
         return Fix(Tracking.LIDAR, stamp_ns, pose, twist_between(last.world_from_lidar, pose, seconds))
 
     def _from_guess(self, scan: Scan, last: Fix, guess: np.ndarray) -> Fit:
-        near = align(self._surfaces, scan, guess, NEAR, last.world_from_lidar)
+        near = align(self._index, scan, guess, NEAR, last.world_from_lidar)
         if len(near.measured()) == 6 and near.agreement > GOOD_AGREEMENT:
             return near
         # From a wrong guess only the floor and the side walls match, which looks like a corridor.
-        wide = align(self._surfaces, scan, guess, WIDE)
+        wide = align(self._index, scan, guess, WIDE)
         return wide if _clearly_better(wide, near) else near
 
     def _from_rest(self, scan: Scan, last: Fix, seconds: float) -> Fit:
         """The velocity is not known, and may be a motorway's."""
-        surfaces, before = self._surfaces, last.world_from_lidar
-        if last.tracking is Tracking.UNCONSTRAINED and surfaces.sweeps % SEARCH_EVERY:
-            near = align(surfaces, scan, before, NEAR)
+        index, before = self._index, last.world_from_lidar
+        if last.tracking is Tracking.UNCONSTRAINED and index.sweeps % SEARCH_EVERY:
+            near = align(index, scan, before, NEAR)
             if len(near.measured()) < 6:
                 return near
-        start = slide(surfaces, scan, align(surfaces, scan, before, WIDE), min(FASTEST_M_S * seconds, scan.range_m))
-        return align(surfaces, scan, start, NEAR, before)
+        start = slide(index, scan, align(index, scan, before, WIDE), min(FASTEST_M_S * seconds, scan.range_m))
+        return align(index, scan, start, NEAR, before)
 
 
 def _clearly_better(fit: Fit, other: Fit) -> bool:

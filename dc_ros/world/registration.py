@@ -7,7 +7,7 @@ import numpy as np
 from dc_ros.geometry.motion import along, twist_between
 from dc_ros.geometry.rigid import from_quaternion, rigid, to_quaternion
 from dc_ros.kernels import kernel
-from dc_ros.world.planes import Planes, Surfaces, cell_means
+from dc_ros.world.planes import PlaneIndex, Planes, cell_means
 
 SAMPLED, MATCHED = 24_000, 1500  # of a sweep's points, and of its cells, at most
 NOISE_M, NOISE_SHARE = 0.01, 0.002  # of a match, and the further share of its range
@@ -84,13 +84,13 @@ class Fit(NamedTuple):
         return guess @ along(directions.T @ directions @ change / scan.units, 1)
 
 
-def align(surfaces: Surfaces, scan: Scan, guess: np.ndarray, rounds: Rounds, before: np.ndarray | None = None) -> Fit:
+def align(index: PlaneIndex, scan: Scan, guess: np.ndarray, rounds: Rounds, before: np.ndarray | None = None) -> Fit:
     """`before` is the last sweep's pose, where the guess is good enough to tell what has kept pace with the robot."""
     points, pose = scan.points[:: len(scan.points) // MATCHED + 1].copy(), guess
-    blind = np.zeros_like(points) if before is None else _blind_to(surfaces, points, before, guess)
+    blind = np.zeros_like(points) if before is None else _blind_to(index, points, before, guess)
     noise = 1.0  # as a share of the usual: a better LiDAR, or a cleaner scene, tells false matches more sharply
     for coarser, slack in rounds:
-        planes, twist = surfaces.planes(points, pose, coarser), np.zeros(6)
+        planes, twist = index.planes(points, pose, coarser), np.zeros(6)
         for _ in range(3):
             information, gradient, sigmas, slopes = _equations(points, planes, blind, twist, slack, noise, scan.range_m)
             twist -= np.linalg.solve(information + (1e-6 * np.trace(information) + 1) * np.eye(6), gradient)
@@ -103,9 +103,9 @@ def align(surfaces: Surfaces, scan: Scan, guess: np.ndarray, rounds: Rounds, bef
     return Fit(pose, int(matched.sum()), points[agreeing], slopes[agreeing], scan.range_m)
 
 
-def slide(surfaces: Surfaces, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray:
+def slide(index: PlaneIndex, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray:
     """The best pose along the least resisted axis. A road looks the same all along, but for the things beside it."""
-    way, own = fit.axes[0], Surfaces()
+    way, own = fit.axes[0], PlaneIndex()
     own.add(scan.points, np.eye(4), 0.0)
     things = scan.points[(np.abs(own.planes(scan.points, np.eye(4)).normals @ way) > FACING) & scan.near(scan.points)]
     if len(things) < 4 * LEAST_WITNESSES:
@@ -114,19 +114,19 @@ def slide(surfaces: Surfaces, scan: Scan, fit: Fit, reach_m: float) -> np.ndarra
     weights, blur_m = np.linalg.norm(np.cross(things, way), axis=1), 0.2 + 0.01 * np.linalg.norm(things, axis=1)
     steps = np.arange(-(reach_m // SLIDE_M), reach_m // SLIDE_M + 1)
     poses = [fit.world_from_lidar @ rigid(np.eye(3), way * step * SLIDE_M) for step in steps]
-    apart_m = np.array([np.linalg.norm(surfaces.planes(things, pose).anchors - things, axis=1) for pose in poses])
+    apart_m = np.array([np.linalg.norm(index.planes(things, pose).anchors - things, axis=1) for pose in poses])
     scores = np.exp(-np.square(apart_m / blur_m)) @ weights
     return poses[np.argmax(scores * np.where(steps, 1, 1.1))]  # it moves only for a clear gain
 
 
-def _blind_to(surfaces: Surfaces, points: np.ndarray, before: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def _blind_to(index: PlaneIndex, points: np.ndarray, before: np.ndarray, guess: np.ndarray) -> np.ndarray:
     """For each point that is where it was in the last sweep, the direction of travel; zero for the others.
 
     It is on traffic that keeps pace, or on a surface along the way, where the beams' pattern would hold the fit back.
     """
     travel = (guess[:3, 3] - before[:3, 3]) @ guess[:3, :3]
     step_m = np.linalg.norm(travel) + 1e-9
-    shifts_m = np.linalg.norm(surfaces.planes(points, before, age_s=0.0).anchors - points, axis=1)
+    shifts_m = np.linalg.norm(index.planes(points, before, last=True).anchors - points, axis=1)
     return np.outer(shifts_m < KEPT_PACE * step_m, travel / step_m)
 
 

@@ -1,1 +1,0 @@
-"""A whole drive in one frame: the camera's trajectory, and a map."""
