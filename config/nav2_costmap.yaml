@@ -21,7 +21,7 @@ local_costmap:
         plugin: nav2_costmap_2d::ObstacleLayer
         min_obstacle_height: -10.0  # the ground is removed already, and may slope down
         max_obstacle_height: 2.0
-        observation_sources: marks scan
+        observation_sources: marks clear
         marks:
           topic: /depth_completion/marks
           data_type: PointCloud2
@@ -31,13 +31,12 @@ local_costmap:
           max_obstacle_height: 2.0
           obstacle_max_range: 6.0
           expected_update_rate: 0.5  # a silent node makes the costmap stale, never clear
-        # A ray of the scan ends at the nearest mark, so it never passes over a low box or under a table.
-        scan:
-          topic: /depth_completion/scan
+        # A ray ends before the nearest mark, and where beams gave no return. So it clears only what was seen.
+        clear:
+          topic: /depth_completion/clear
           data_type: LaserScan
           marking: false
           clearing: true
-          inf_is_valid: true
           min_obstacle_height: -100.0
           max_obstacle_height: 100.0
           raytrace_max_range: 6.5

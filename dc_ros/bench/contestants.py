@@ -20,7 +20,7 @@ CONTESTANTS = ("dc_ros", "raw LiDAR", "truth")
 def shipped_layers() -> list[Layer]:
     """The wiring of config/nav2_costmap.yaml. Any topic but `points` is an output of the node."""
     return [
-        Layer(Source("marks", -10, 2, marks_to_m=6), Source("scan", -100, 100, clears_to_m=6.5)),
+        Layer(Source("marks", -10, 2, marks_to_m=6), Source("clear", -100, 100, clears_to_m=6.5)),
         Layer(
             Source("points", 0.35, 2, marks_to_m=1.5),
             Source("points", 0.6, 2, marks_to_m=3),
