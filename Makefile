@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# A sourced ROS 2 is built for the system's Python.
+PYTHON ?= $(if $(ROS_DISTRO),python3,$(shell command -v python$$(cat .python-version) || echo python3))
 SOURCE ?= sim
 BIN := .venv/bin
 

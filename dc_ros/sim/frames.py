@@ -46,7 +46,7 @@ def random_frames(
         "stereo": from_euler((0.06 if world.indoors else 0.25, 0, 0)),
     }
     others = {name: (camera.shoot(world_from_camera @ invert(moves[name])), moves[name]) for name in views}
-    before_s = rng.choice([0.033, 0.1, 0.2], p=[0.15, 0.77, 0.08])
+    before_s = float(rng.choice([0.033, 0.1, 0.2], p=[0.15, 0.77, 0.08]))
     world_from_previous = route.pose(-before_s) @ world_from_camera
     misregistered = _misregistration(rng)
     photo = misregistered(camera.photo)
@@ -80,7 +80,7 @@ def random_frames(
         previous = None
         if with_past and earlier is not None:
             travelled = float(np.linalg.norm(world_from_previous[:3, 3] - world_from_camera[:3, 3]))
-            guessed = world_from_previous @ history.pose_error(rng, rng.choice([0.3, 1, 3]), travelled)
+            guessed = world_from_previous @ history.pose_error(rng, float(rng.choice([0.3, 1, 3])), travelled)
             previous = Previous(earlier, invert(guessed) @ world_from_camera)
         yield Frame(photo, sparse, K, truth, origin, "", others, past, previous)
 

@@ -60,7 +60,8 @@ def random_sweeps(
     beams = lidar.Beams(*map(np.concatenate, zip(*aimed, strict=True)))
     points, solid = lidar.noisy_scan(world, poses[sweep], beams, rng, reach_m, -ages[sweep])
 
-    level, step_m = rng.choice([0.3, 1, 2.5, 7], p=[0.2, 0.42, 0.3, 0.08]), abs(float(np.max(route.speed))) * period_s
+    level = float(rng.choice([0.3, 1, 2.5, 7], p=[0.2, 0.42, 0.3, 0.08]))
+    step_m = abs(float(np.max(route.speed))) * period_s
     level *= 0.1 if route == Route(0, 0) else 1
     drift, error = pose_error(rng, 0.5 * level, step_m), pose_error(rng, level * 10 * newest_s, step_m)
     for index, pose in enumerate(poses):

@@ -115,7 +115,7 @@ def _hall(rng: Generator, length: float, right: float, left: float, height: floa
         spot = scene.at(x, y, yaw)
         spot.add(BOX, (0, 0, 0), (0.1, 200, 60), wall if rng.random() < 0.6 else materials.facade(rng))
         for _ in range(rng.integers(8)):  # pictures, doors, cupboards and pillars
-            size = (rng.choice([0.12, 0.15, 0.6, 1.2]), *rng.uniform(0.3, 2.4, 2))
+            size = (float(rng.choice([0.12, 0.15, 0.6, 1.2])), *rng.uniform(0.3, 2.4, 2))
             spot.add(BOX, (0, rng.uniform(-1, 1) * length, rng.uniform(0.3, 2)), size, anything(rng))
     return scene
 
@@ -168,6 +168,6 @@ def clutter(rng: Generator) -> Scene:
         if rng.random() < 0.25:
             size = np.array([*[log_uniform(rng, 0.04, 0.2)] * 2, rng.uniform(1, 5)])
         centre = (x, x * rng.uniform(-0.7, 0.7), size[2] / 2 + rng.choice([0, 0, rng.uniform(0, 2)]))
-        yaw, roll = rng.choice([0, rng.uniform(0, 3)]), rng.choice([0, 0, 0, rng.uniform(0, 3)])
+        yaw, roll = float(rng.choice([0, rng.uniform(0, 3)])), float(rng.choice([0, 0, 0, rng.uniform(0, 3)]))
         scene.add(int(rng.choice(3, p=[0.7, 0.1, 0.2])), centre, size, material(), yaw, roll=roll)
     return scene

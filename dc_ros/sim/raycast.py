@@ -65,7 +65,7 @@ class World:
         starts, rays = (np.ascontiguousarray(part, np.float32).reshape(-1, 3) for part in (origins, directions))
         times = np.array(seconds, np.float32).reshape(-1)
         if len(self._movers) and len(times):
-            first, last = self._centres(times.min()), self._centres(times.max())
+            first, last = self._centres(float(times.min())), self._centres(float(times.max()))
             boxes = np.hstack([np.minimum(first, last) - self._reach, np.maximum(first, last) + self._reach])
             bounds = _refit(self._links, boxes)
         distance, solid = _cast(self.solids, bounds, self._links, starts, rays, times, float(limit))

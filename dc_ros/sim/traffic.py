@@ -24,5 +24,5 @@ def add_movers(scene: Scene, rng: Generator, count: int, route: Route, span_s: t
         aside = rng.normal(0, min(0.4 * ahead, 3.5))
         start = (route.pose(met_s) @ (ahead, aside, 0, 1))[:2] - met_s * velocity
         if np.linalg.norm(start + times[:, None] * velocity - robot, axis=1).min() > clearance:
-            build(scene.at(start[0], start[1], heading).moving((*velocity, 0)), rng)
+            build(scene.at(start[0], start[1], float(heading)).moving((*velocity, 0)), rng)
             count -= 1
