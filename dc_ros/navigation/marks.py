@@ -11,8 +11,8 @@ from dc_ros.kernels import F, kernel
 from dc_ros.world.cells import cell_of, empty_keys, key_of, slot_of
 from dc_ros.world.ground import UNKNOWN
 from dc_ros.world.placed import Placed
+from dc_ros.world.retention import HELD_M
 from dc_ros.world.surfaces import is_held
-from dc_ros.world.world import HELD_M
 
 DEPTH_ERROR, HEIGHT_ERROR_M = F(0.04), F(0.03)  # completed ground that is off by this much is still no mark
 DROP_ABOVE_M = 0.2  # a drop's marks float this far above the least height, so that consumers' height limits pass them

@@ -57,7 +57,7 @@ class Pipeline:
     def add(self, placed: Placed) -> None:
         marks, robot, depth = self.settings.marks, self.settings.robot, self.settings.depth
         limits = Limits(marks.min_height, math.tan(math.radians(marks.max_slope)))
-        self.world.add(placed, Shape(limits, robot.corners(), depth.min_range))
+        self.world.add(placed, Shape(limits, self.settings.scan.max_height, robot.corners(), depth.min_range))
 
     def __call__(self, job: Job) -> Result:
         mode, watcher = job.camera.settings.watcher, self._watchers[job.camera.name]

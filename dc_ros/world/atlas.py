@@ -8,7 +8,7 @@ from dc_ros.geometry.projection import unproject
 from dc_ros.geometry.rigid import apply
 from dc_ros.kernels import F
 from dc_ros.world.beams import beams_of, no_field
-from dc_ros.world.surfaces import Elements, Grain, Surfaces
+from dc_ros.world.surfaces import FINE, Elements, Grain, Surfaces
 
 GRAIN = Grain(side_m=0.05, finest_within_m=np.inf, averaging=True)
 RANGE_M = 25.0  # farther depth is too coarse for these cells, and the robot will mostly come nearer
@@ -51,11 +51,8 @@ class Atlas:
         inner = cv2.erode(known, np.ones((2 * round(K[0, 0] * RIM_RAD) + 1,) * 2, np.uint8)) | (sparse > 0)
         near = np.einsum("ij,ij->i", places, places) < (2 * RANGE_M) ** 2
         self._leave(np.flatnonzero(~near))
-        surfaces.add(
-            new.only(np.flatnonzero(inner[v, u] & (depth[v, u] < RANGE_M) & ~movers.hold(points))),
-            world_from_level,
-            near,
-        )
+        mapped = (inner[v, u] > 0) & (depth[v, u] < RANGE_M) & ~movers.hold(points)
+        surfaces.add(new, world_from_level, (np.uint8(FINE) * mapped, np.uint8(FINE) * near))
 
     def cloud(self) -> tuple[np.ndarray, np.ndarray]:
         """Float64 points in the world, and their uint8 colours."""

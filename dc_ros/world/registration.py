@@ -22,6 +22,7 @@ WITNESS_RANGES = 4  # times the median. Farther, the beams' own pattern passes f
 THING_M = 1.2  # the radius of something that may move: a person, or a trolley
 KEPT_PACE = 0.25  # of the robot's step: a point that has shifted less in the LiDAR's frame shows nothing of it
 SLIDE_M = 0.4
+SAME_MATCHES_M = 0.02  # a smaller correction finds the same surfaces again
 
 
 class Scan(NamedTuple):
@@ -89,14 +90,17 @@ def align(index: PlaneIndex, scan: Scan, guess: np.ndarray, rounds: Rounds, befo
     points, pose = scan.points[:: len(scan.points) // MATCHED + 1].copy(), guess
     blind = np.zeros_like(points) if before is None else _blind_to(index, points, before, guess)
     noise = 1.0  # as a share of the usual: a better LiDAR, or a cleaner scene, tells false matches more sharply
+    searched, twist = -1, np.zeros(6)
     for coarser, slack in rounds:
-        planes, twist = index.planes(points, pose, coarser), np.zeros(6)
+        if coarser != searched or np.linalg.norm(twist) > SAME_MATCHES_M:
+            pose, twist, searched = pose @ along(twist / scan.units, 1), np.zeros(6), coarser
+            planes = index.planes(points, pose, coarser)
         for _ in range(3):
             information, gradient, sigmas, slopes = _equations(points, planes, blind, twist, slack, noise, scan.range_m)
             twist -= np.linalg.solve(information + (1e-6 * np.trace(information) + 1) * np.eye(6), gradient)
         if not coarser and (sigmas < np.inf).any():
             noise = float(np.clip(3 * np.median(sigmas[sigmas < np.inf]), LEAST_NOISE, 1))
-        pose = pose @ along(twist / scan.units, 1)
+    pose = pose @ along(twist / scan.units, 1)
     pose = from_quaternion(pose[:3, 3], to_quaternion(pose))  # or rounding errors would grow with each sweep
     matched = scan.near(points) & (sigmas < np.inf)
     agreeing = matched & (sigmas < 3)

@@ -30,6 +30,7 @@ TRAITS = np.dtype(
 # It takes two sweeps that see through it, three that miss what is provisional, or four seconds without any return.
 GONE, FOR_SEEN_THROUGH, FOR_UNCONFIRMED, FOR_SILENCE_A_SECOND = 200, 100, 70, 50
 WITNESS_S = 0.5  # a sweep this old tells where the way was free
+DROPPED, FINE, COARSE = range(3)  # the detail in which an element is kept. Coarse cells are twice the size
 LEVELS = 6
 RECENTRED_M = 204.8  # a whole number of the largest cells
 
@@ -96,15 +97,15 @@ class Surfaces:
         witnesses.append(_Witness(time_s, beams, invert(pose)))
         return Bodies.of(points, spans.down_up, verdicts), spans.lone | (verdicts == SEEN_THROUGH)
 
-    def add(self, new: Elements, pose: np.ndarray, kept: np.ndarray) -> None:
-        """`new` are in the pose's frame. Of the others, those go that are refuted or not `kept`."""
+    def add(self, new: Elements, pose: np.ndarray, details: tuple[np.ndarray, np.ndarray]) -> None:
+        """`new` are in the pose's frame. `details` are for them and for the others, of which the refuted ones go."""
         old, origin = self.elements, self.world_from_own[:3, 3]
         if np.abs(pose[:3, 3] - origin).max() > RECENTRED_M:
             self.world_from_own = rigid(np.eye(3), np.round(pose[:3, 3] / RECENTRED_M) * RECENTRED_M)
             old = old._replace(places=old.places + (origin - self.world_from_own[:3, 3]).astype(F))
         pose = invert(self.world_from_own) @ pose
         new = new._replace(places=transformed(pose, new.places))
-        self.elements = Elements(*_merged(new, old, kept, pose[:3, 3].astype(F), self._grain))
+        self.elements = Elements(*_merged(new, old, details, pose[:3, 3].astype(F), self._grain))
 
 
 @inline
@@ -136,28 +137,29 @@ def _strike(traits: np.ndarray, verdicts: np.ndarray, gone: np.ndarray, for_sile
 
 
 @kernel
-def _keys(elements: Elements, sensor: np.ndarray, grain: Grain) -> np.ndarray:
+def _keys(elements: Elements, detail: np.ndarray, sensor: np.ndarray, grain: Grain) -> np.ndarray:
     places, keys = elements.places, np.empty(len(elements.places), np.int64)
     for i in range(len(keys)):
         x, y, z = places[i, 0], places[i, 1], places[i, 2]
         range_m = np.sqrt((x - sensor[0]) ** 2 + (y - sensor[1]) ** 2 + (z - sensor[2]) ** 2)
-        level = level_at(range_m, grain.finest_within_m, LEVELS)
+        level = level_at(range_m, grain.finest_within_m, LEVELS - 1) + (detail[i] == COARSE)
         keys[i] = key_of(cell_of(x, y, z, grain.side_m * (1 << level)), level + LEVELS * elements.traits[i].brink)
     return keys
 
 
 @kernel
-def _merged(new: Elements, old: Elements, kept: np.ndarray, sensor: np.ndarray, grain: Grain) -> tuple:
+def _merged(new: Elements, old: Elements, details: tuple, sensor: np.ndarray, grain: Grain) -> tuple:
     """One a cell. The newest speaks for it, at the weighted mean of the places."""
     most = len(new.places) + len(old.places)
     places, down_up, traits = np.empty((most, 3), F), np.empty((most, 2), F), np.empty(most, new.traits.dtype)
     table, count = empty_keys(most), 0
     rows = np.empty(len(table), np.int32)
     for is_old, source in enumerate((new, old)):
-        (source_places, source_down_up, source_traits), keys = source, _keys(source, sensor, grain)
+        (source_places, source_down_up, source_traits), keys = source, _keys(source, details[is_old], sensor, grain)
+        detail = details[is_old]
         for i in range(len(keys)):
             other = source_traits[i]
-            if is_old and not (kept[i] and other.strikes < GONE):
+            if detail[i] == DROPPED or other.strikes >= GONE:
                 continue
             slot = slot_of(table, keys[i])
             if not table[slot]:

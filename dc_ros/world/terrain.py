@@ -108,10 +108,11 @@ def _beneath(points: np.ndarray, ground: Ground) -> tuple[np.ndarray, np.ndarray
 
 
 @kernel
-def drops(points: np.ndarray, ground: Ground, floor_z: float) -> tuple[np.ndarray, np.ndarray]:
+def drops(points: np.ndarray, ground: Ground) -> tuple[np.ndarray, np.ndarray]:
     """The brinks, where a beam found no ground at the level before a fall; and the strips in which the edges lie."""
     (level, _, least, falls), (sectors, bins, reaches) = ground, polar_cells(points)
-    nearest = np.full(SECTORS, -DROP_WITHIN * floor_z)
+    farthest_m = -DROP_WITHIN * np.float64(level[0, 0])
+    nearest = np.full(SECTORS, farthest_m)
     for i in range(len(points)):
         s, reach = sectors[i], reaches[i]
         last_m, z = falls[s, 0], falls[s, 1]
@@ -120,7 +121,7 @@ def drops(points: np.ndarray, ground: Ground, floor_z: float) -> tuple[np.ndarra
         ):
             brink_m = reach * z / points[i, 2]
             nearest[s] = min(nearest[s], brink_m) if brink_m > last_m - 0.1 else nearest[s]
-    found = (nearest > 0) & (nearest < -DROP_WITHIN * floor_z)
+    found = (nearest > 0) & (nearest < farthest_m)
     found &= np.roll(found, 1) | np.roll(found, -1)  # one sector alone is a stray beam
     across = np.where(found, np.minimum(nearest, 20) * 8 / SECTORS / DROP_STEP_M + 1, 0).astype(np.int64)
     deep = round(DROP_BAND_M / DROP_STEP_M)
