@@ -139,6 +139,13 @@ def test_a_raised_walkway_is_the_ground_and_the_yard_below_it_is_not():
     assert not across.count(FREE, ((-9, 9), (1.6, 3.5)))  # the edge hides the yard there
 
 
+def test_a_floor_below_the_robots_frame_is_a_drop_although_it_is_the_only_one_in_view():
+    """The robot is on a platform that lies wholly under its lowest ring."""
+    scene = block(yard(-11.0, -0.3), (-1, 1), (-1, 1), (-0.3, 0), TILES)
+    frame = last(drive(scene), range(3))
+    assert frame.ahead_m < 2.5 and frame.clear_ahead_m < 1
+
+
 def test_a_body_that_pitches_and_rolls_marks_a_box_and_not_the_floor():
     box = (4, 4.3), (-0.25, 0.25), (0, 0.3)
     frames = watch(drive(block(yard(), *box), route=Route(1.0, sway_rad=np.radians(4))), range(20), range(3, 20, 2))
