@@ -49,7 +49,7 @@ CELLS_PER_RADIAN = 400  # at most
 SAME_COLOUR = F(0.85)  # as COLOUR_GAPS
 DARKEST = F(-1.5)  # summed over the RGB features: at 16 of 255, darkness makes all things look alike
 WIDEST_GAP = F(0.12)  # radians from the nearest return, and sideways from each of the four
-MOST_CELLS, MOST_COLUMNS = 400_000, 1304
+MOST_CELLS, MOST_COLUMNS = 160_000, 1304  # so a frame's cost is bounded, whatever the camera
 
 # A row of cells, while it is worked on. Its fields have a fixed length and place, which lets the compiler vectorise.
 Row = Any

@@ -53,6 +53,11 @@ def colour_at(image: np.ndarray, x: int, y: int) -> int:
 
 
 @inline
+def colour_gap(a: int, b: int) -> int:
+    return abs((a & 255) - (b & 255)) + abs((a >> 8 & 255) - (b >> 8 & 255)) + abs((a >> 16) - (b >> 16))
+
+
+@inline
 def source(key: int) -> int:
     return U(key & INDEX)
 

@@ -11,7 +11,7 @@ from dc_ros.geometry.points import transformed
 from dc_ros.geometry.rigid import invert
 from dc_ros.kernels import F, U, inline, kernel
 from dc_ros.world.album import Shot
-from dc_ros.world.beams import AGREES, BETWEEN, OCCLUDED, OUTSIDE, SEEN_THROUGH, verdicts_of
+from dc_ros.world.beams import AGREES, BETWEEN, HIT, OCCLUDED, OUTSIDE, SEEN_THROUGH, verdicts_of
 from dc_ros.world.faces import SIGMA, Faces, hidden
 from dc_ros.world.placed import Placed
 from dc_ros.world.surfaces import is_held
@@ -21,8 +21,8 @@ NEAREST_M = F(0.05)
 BLIND_WITHIN_M = F(10)  # where no beam can tell, only what the robot may soon touch is worth the risk
 BETWEEN_WITHIN_M = F(4)  # the same for what lies between rings, which on a street is mostly a trail of traffic
 COVER_M = F(0.015)  # how far around its place an element stands for its surface
-DOUBTED_WITHIN_M, WIDEST_PX = F(6), 4
-AGREEMENT_M, AGREEMENT_SHARE, FAR_SIDE = F(0.03), F(0.005), F(0.7)
+DOUBTED_WITHIN_M, WIDEST_PX = F(8), 4
+AGREEMENT_M, AGREEMENT_SHARE, FAR_SIDE = F(0.035), F(0.003), F(0.7)
 SAME_COLOUR = 60  # the greatest difference, summed over red, green and blue
 
 
@@ -36,11 +36,12 @@ class Past(NamedTuple):
 
 class Recalled(NamedTuple):
     past: Past  # within the LiDARs' field, where the present returns can judge them
+    borne_out: np.ndarray  # which of those are obstacles, and near or beside a present hit
     blind: Faces | None  # obstacles that have left the field, and that the camera still sees
 
     def confirm(self, depth: np.ndarray, sigma: np.ndarray, trusted: np.ndarray, focal: float) -> None:
         """Where a model doubts, what was measured stands."""
-        _confirm(depth, sigma, trusted, self.past, F(focal))
+        _confirm(depth, sigma, trusted, self.past, self.borne_out, F(focal))
         if self.blind:
             self.blind.fill(depth, sigma, trusted)
 
@@ -68,21 +69,29 @@ def render(world: World, present: Sequence[Placed], shot: Shot, camera: int) -> 
     faces, seen = Faces.of(pixels[blind], depth[blind], unchanged[blind], shot.K, shot.rgb.shape), unchanged & visible
     _colour(traits, indices, colours, seen, camera)
     used = np.flatnonzero(seen & earlier)
-    return Recalled(Past(pixels[used], depth[used], age_s[used]), faces)
+    return Recalled(Past(pixels[used], depth[used], age_s[used]), (covering | solid & (verdicts <= HIT))[used], faces)
 
 
 @kernel
-def _confirm(depth: np.ndarray, sigma: np.ndarray, trusted: np.ndarray, past: Past, focal: float) -> None:
-    """An estimate is trusted around an earlier return that agrees with it, but not on the far side of an edge."""
+def _confirm(
+    depth: np.ndarray, sigma: np.ndarray, trusted: np.ndarray, past: Past, borne_out: np.ndarray, focal: float
+) -> None:
+    """An earlier return stands in its own pixel, as a present one does.
+
+    The estimate is trusted around it where the two agree, but not on the far side of an edge.
+    """
     (height, width), doubted = depth.shape, ~trusted
     for i in range(len(past.pixels)):
         z, y = past.depth[i], past.pixels[i] // width
-        x, reach, nearest = past.pixels[i] - y * width, min(int(1.4 * COVER_M * focal / z), WIDEST_PX), z
+        x, nearest = past.pixels[i] - y * width, z
+        if borne_out[i] and doubted[y, x] and z < F(1.02) * depth[y, x]:
+            depth[y, x], sigma[y, x], trusted[y, x] = z, SIGMA * z, True
         if z > DOUBTED_WITHIN_M or not doubted[y, x]:
             continue
         for v in range(max(y - WIDEST_PX, 0), min(y + WIDEST_PX + 1, height), 2):
             for u in range(max(x - WIDEST_PX, 0), min(x + WIDEST_PX + 1, width), 2):
                 nearest = min(nearest, depth[v, u])
+        reach = min(int(1.4 * COVER_M * focal / z), WIDEST_PX)
         for v in range(max(y - reach, 0), min(y + reach + 1, height) if nearest > FAR_SIDE * z else 0):
             for u in range(max(x - reach, 0), min(x + reach + 1, width)):
                 if not trusted[v, u] and abs(depth[v, u] - z) < AGREEMENT_M + AGREEMENT_SHARE * z:
@@ -126,13 +135,13 @@ def _colour(traits: np.ndarray, indices: np.ndarray, colours: np.ndarray, seen: 
 
 
 @inline
-def _alike(before: int, now: int) -> bool:
-    """As they are, or allowing for auto-exposure."""
+def _change(before: int, now: int) -> float:
+    """Of a colour: as they are, or allowing for auto-exposure."""
     plain, scaled, gain = F(0), F(0), F(now >> 24) / F(before >> 24)
     for shift in (0, 8, 16):
         first, second = F(before >> shift & 255), F(now >> shift & 255)
         plain, scaled = plain + abs(first - second), scaled + abs(gain * first - second)
-    return min(plain, scaled) <= SAME_COLOUR
+    return min(plain, scaled)
 
 
 @kernel
@@ -156,7 +165,7 @@ def _compare(
             present |= own.seen_s == each_s
         # Leaves and edges change colour at every step, and yet are there.
         supported, unknown = said <= AGREES and own.height > 0, own.colour == 0 or own.camera != camera
-        unchanged[i] = present or supported or unknown or _alike(own.colour, colours[i])
+        unchanged[i] = present or unknown or _change(own.colour, colours[i]) <= SAME_COLOUR * (1 + supported)
         if is_held(traits, indices[i]) and not present:
             unhit = said in (OUTSIDE, BETWEEN)
             blind[i], earlier[i], age_s[i] = (
