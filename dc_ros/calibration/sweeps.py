@@ -1,4 +1,4 @@
-"""From the scene's sweeps to scans and steps."""
+"""From the world's sweeps to scans and steps."""
 
 from dc_ros.calibration.footage import Scan
 from dc_ros.msgs.sweep import Sweep

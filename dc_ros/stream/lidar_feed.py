@@ -1,4 +1,4 @@
-"""A LiDAR topic's messages on their way to the scene."""
+"""A LiDAR topic's messages on their way to the world."""
 
 from collections import deque
 from dataclasses import dataclass, field

@@ -16,7 +16,7 @@ KEPT_SHARE = 0.8  # of the past, in the costs
 
 
 class Choice(NamedTuple):
-    sweeps: list[Placed]  # for the scene, before the jobs are served
+    sweeps: list[Placed]  # for the world, before the jobs are served
     jobs: list[Job]
     dropped: list[Job]
     skipped: list[Placed]
@@ -24,7 +24,7 @@ class Choice(NamedTuple):
 
 class Triage:
     def __init__(self) -> None:
-        self._waiting: list[Placed] = []  # not yet in the scene, oldest first
+        self._waiting: list[Placed] = []  # not yet in the world, oldest first
         self._skipped: WeakSet[Placed] = WeakSet()
         self._steps_in_time = IN_TIME_STEPS
         self._sweeps, self._frames = np.zeros(2), np.zeros(2)  # the seconds spent on them lately, and their number
@@ -42,13 +42,13 @@ class Triage:
         self._waiting = [placed for placed in self._waiting if placed not in taken]
         return Choice(taken, jobs, [job for job in work.jobs if not any(job is each for each in jobs)], skipped)
 
-    def spent(self, choice: Choice, scene_s: float, frames_s: float) -> None:
-        self._sweeps = KEPT_SHARE * self._sweeps + (scene_s, len(choice.sweeps))
+    def spent(self, choice: Choice, sweeps_s: float, frames_s: float) -> None:
+        self._sweeps = KEPT_SHARE * self._sweeps + (sweeps_s, len(choice.sweeps))
         self._frames = KEPT_SHARE * self._frames + (frames_s, len(choice.jobs))
 
     def _fresh(self, jobs: list[Job]) -> list[Job]:
         """A brief stall is made up for. If the worker keeps falling behind, each camera's newest frame is served."""
-        # Without its sweep in the scene a frame would have no memory, and so lose what the marks hold.
+        # Without its sweep in the world a frame would have no memory, and so lose what the marks hold.
         jobs = [job for job in jobs if not any(each.placed in self._skipped for each in job.sightings)]
         newest = {job.camera.name: job for job in jobs}
         catching_up = len(jobs) <= 2 * len(newest) and self._steps_in_time >= IN_TIME_STEPS
