@@ -70,10 +70,10 @@ class Odometry:
         """TF stands, unless several things contradict it: any one of them may be what has moved."""
         guess = last.world_from_lidar @ step
         fit = align(self._index, scan, guess, NEAR, last.world_from_lidar)
-        if len(measured := fit.wary().measured()) < 6 or fit.agreement < GOOD_AGREEMENT:  # the wheels may be spinning
+        if len(measured := fit.certain()) < 6 or fit.agreement < GOOD_AGREEMENT:  # the wheels may be spinning
             standing = align(self._index, scan, last.world_from_lidar, NEAR)
             if _clearly_better(standing, fit):
-                fit, measured = standing, standing.wary().measured()
+                fit, measured = standing, standing.certain()
         if fit.matches < LEAST_MATCHES:
             return Fix(Tracking.TF, stamp_ns, guess)
         if fit.agreement < NO_AGREEMENT:

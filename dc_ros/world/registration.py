@@ -19,7 +19,7 @@ FACING = 0.5  # how squarely a match must resist a motion to be a witness of it.
 LEAST_SHIFT = 0.3  # of a unit twist: what it moves less is no witness
 LEAST_WITNESSES = 8
 WITNESS_RANGES = 4  # times the median. Farther, the beams' own pattern passes for surfaces
-THING_M = 1.2  # the radius of something that may move: a person, or a trolley
+THINGS_M = (1.2, 0.9, 0.9, 0.9)  # the radii of what may move: a trolley, and people
 KEPT_PACE = 0.25  # of the robot's step: a point that has shifted less in the LiDAR's frame shows nothing of it
 SLIDE_M = 0.4
 SAME_MATCHES_M = 0.02  # a smaller correction finds the same surfaces again
@@ -62,20 +62,25 @@ class Fit(NamedTuple):
         """Three directions of travel, from the least resisted to the most."""
         return np.linalg.eigh(self.slopes[:, :3].T @ self.slopes[:, :3])[1].T
 
-    def measured(self) -> np.ndarray:
+    def measured(self, least: int = LEAST_WITNESSES) -> np.ndarray:
         """Those of six twists that the surfaces measure."""
         directions = np.linalg.eigh(self.slopes.T @ self.slopes)[1].T
         shifts = directions[:, None, :3] + np.cross(directions[:, None, 3:], self.agreeing / self.range_m)
         witnesses = np.abs(directions @ self.slopes.T) > FACING * np.linalg.norm(shifts, axis=2).clip(min=LEAST_SHIFT)
-        return directions[witnesses.sum(axis=1) >= LEAST_WITNESSES]
+        return directions[witnesses.sum(axis=1) >= least]
 
-    def wary(self) -> "Fit":
-        """Without the one thing that most resists travel along each axis, since it may be what has moved."""
+    def certain(self) -> np.ndarray:
+        """Those twists that are measured well enough to overrule odometry.
+
+        The few things that most resist travel along each axis do not count, since they may be what has moved.
+        """
         kept = np.ones(len(self.agreeing), bool)
-        for facing in np.abs(self.axes @ self.slopes[:, :3].T) > FACING:
-            if facing.any():
-                kept &= np.linalg.norm(self.agreeing - _densest(self.agreeing[facing]), axis=1) > THING_M
-        return self._replace(agreeing=self.agreeing[kept], slopes=self.slopes[kept])
+        for axis, facing in enumerate(np.abs(self.axes @ self.slopes[:, :3].T) > FACING):
+            for radius_m in THINGS_M[:1] if axis else THINGS_M:
+                if (facing := facing & kept).any():
+                    middle = _densest(self.agreeing[facing], radius_m)
+                    kept &= np.linalg.norm(self.agreeing - middle, axis=1) > radius_m
+        return self._replace(agreeing=self.agreeing[kept], slopes=self.slopes[kept]).measured(2 * LEAST_WITNESSES)
 
     def pose_in(self, directions: np.ndarray, scan: Scan, guess: np.ndarray) -> np.ndarray:
         """In the other directions, such as a corridor's axis, the guess stands."""
@@ -163,8 +168,8 @@ def _equations(
     return information, gradient, sigmas, slopes
 
 
-def _densest(points: np.ndarray) -> np.ndarray:
+def _densest(points: np.ndarray, radius_m: float) -> np.ndarray:
     """The middle of the most points that one thing could hold."""
     sample = points[:: len(points) // 40 + 1]
-    together = np.linalg.norm(sample[:, None] - sample, axis=2) < THING_M
+    together = np.linalg.norm(sample[:, None] - sample, axis=2) < radius_m
     return sample[together[together.sum(axis=1).argmax()]].mean(axis=0)
