@@ -177,7 +177,9 @@ class Intake:
                 self.drop(fault, now_s, self._pending.popleft().lidar.feed)
             return None
         lidar.had_odometry |= motion.twist is not None
-        if motion.state is Compensation.NO_ODOMETRY and lidar.had_odometry:
+        if not lidar.had_odometry:  # a pose without a velocity is rough, and serves only to bridge a silence
+            motion = motion._replace(odom="", odom_from_lidar=None)
+        elif motion.state is Compensation.NO_ODOMETRY:
             motion = Motion(Compensation.FAILED, "uncompensated: the odometry has stopped")
 
         lead = self._lead(lidar, sweep)

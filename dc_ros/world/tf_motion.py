@@ -56,12 +56,12 @@ def find_motion(tree: TransformTree, sweep: Sweep, previous_ns: int, setting: st
     if odom is None:
         text = f"uncompensated: TF has none of {', '.join(ODOMETRY_FRAMES)} above '{sweep.frame}'; see motion.frame"
         return Motion(Compensation.NO_ODOMETRY, text)
-    last_ns, note = sweep.middle_ns, f"compensated in '{odom}'"
+    last_ns, note, end = sweep.middle_ns, f"compensated in '{odom}'", None
     try:
         try:
             end = _pose(tree, odom, sweep, last_ns, patient)
         except NotCoveredError as error:
-            if not 0 < error.lag_ns <= EXTRAPOLATED_NS:
+            if abs(error.lag_ns) > EXTRAPOLATED_NS:
                 raise
             last_ns -= error.lag_ns
             end = _pose(tree, odom, sweep, last_ns)
@@ -74,7 +74,8 @@ def find_motion(tree: TransformTree, sweep: Sweep, previous_ns: int, setting: st
             last_ns, end = jump_ns, _pose(tree, odom, sweep, jump_ns)
         start = _pose(tree, odom, sweep, last_ns - VELOCITY_SPAN_NS)
     except (NotConnectedError, NotCoveredError) as error:
-        return Motion(Compensation.FAILED, f"uncompensated: {error}")
+        failed = Motion(Compensation.FAILED, f"uncompensated: {error}")
+        return failed if end is None else failed._replace(odom=odom, odom_from_lidar=end)  # but no velocity yet
     twist = twist_between(start, end, VELOCITY_SPAN_NS / 1e9)
     return Motion(Compensation.DONE, note, twist, odom, end @ along(twist, (sweep.middle_ns - last_ns) / 1e9), jumped)
 
