@@ -12,7 +12,7 @@ from dc_ros.world.cells import cell_of, empty_keys, key_of, slot_of
 from dc_ros.world.ground import UNKNOWN
 from dc_ros.world.placed import Placed
 from dc_ros.world.retention import HELD_M
-from dc_ros.world.surfaces import is_held
+from dc_ros.world.surfaces import CERTAIN, is_held
 
 DEPTH_ERROR, HEIGHT_ERROR_M = F(0.04), F(0.03)  # completed ground that is off by this much is still no mark
 DROP_ABOVE_M = 0.2  # a drop's marks float this far above the least height, so that consumers' height limits pass them
@@ -62,7 +62,8 @@ def held_marks(
     # What seemed raised from afar may have turned out to be a ramp.
     heights, _, known = lead.survey.ground.heights(points)
     kept = brink | (known == UNKNOWN) | (heights >= 0.8 * step_m)
-    kept &= ~traits["passed"][indices] | (_company(points, points, 2) > 1)  # or it is a scrap of something that left
+    unsure = traits["passed"][indices] & (traits["hits"][indices] < CERTAIN)
+    kept &= ~unsure | (_company(points, points, 2) > 1)  # or it is a scrap of something that left
     faced = (brink | (traits["colour"][indices] > 0)) & (np.hypot(points[:, 0], points[:, 1]) < BESIDE_M)
     things = Marks.of(points, traits["height"][indices], HELD_CELL_M).only(kept & ~brink)
     return Marks.joined([things, _floating(points[brink], step_m)]), np.r_[faced[kept & ~brink], faced[brink]]

@@ -21,6 +21,7 @@ TRAITS = np.dtype(
         ("colour", np.uint32),  # red, green and blue from the lowest byte, and their image's brightness; 0 for none
         ("strikes", np.uint16),  # the evidence against it since it was last hit
         ("camera", np.uint8),  # the one whose colour it is
+        ("hits", np.uint8),  # the later sweeps that have hit it, up to CERTAIN
         ("provisional", np.bool_),  # it was a lone hit, and has not been hit again
         ("passed", np.bool_),  # beams have passed on either side of it since then
         ("brink", np.bool_),  # it is no surface, but a place where the ground is missing
@@ -29,6 +30,7 @@ TRAITS = np.dtype(
 )
 # It takes two sweeps that see through it, three that miss what is provisional, or four seconds without any return.
 GONE, FOR_SEEN_THROUGH, FOR_UNCONFIRMED, FOR_SILENCE_A_SECOND = 200, 100, 70, 50
+CERTAIN = 3  # hits, after which even the smallest thing is no scrap of something that passed by
 WITNESS_S = 0.5  # a sweep this old tells where the way was free
 DROPPED, FINE, COARSE = range(3)  # the detail in which an element is kept. Coarse cells are twice the size
 LEVELS = 6
@@ -128,7 +130,7 @@ def _strike(traits: np.ndarray, verdicts: np.ndarray, gone: np.ndarray, for_sile
         if own.brink:
             continue
         if said == HIT:
-            own.strikes, own.provisional, own.passed = 0, False, False
+            own.strikes, own.provisional, own.passed, own.hits = 0, False, False, min(own.hits + 1, CERTAIN)
         else:
             through = said == SEEN_THROUGH or (gone[i] and own.height > 0 and said != OCCLUDED)
             against = FOR_SEEN_THROUGH * through + for_silence * (said == SILENT)
@@ -176,7 +178,7 @@ def _merged(new: Elements, old: Elements, details: tuple, sensor: np.ndarray, gr
                 places[row, axis] += share * (source_places[i, axis] - places[row, axis])
             # One measurement's points in a cell share their errors, so they count once.
             own.weight = own.weight + weight if is_old else max(own.weight, weight)
-            own.provisional &= other.provisional
+            own.provisional, own.hits = own.provisional & other.provisional, max(own.hits, other.hits)
             if not own.colour:
                 own.colour, own.camera = other.colour, other.camera
     return places[:count], down_up[:count], traits[:count]
