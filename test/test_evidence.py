@@ -123,8 +123,8 @@ def holds_the_low_box(frame):
 
 @pytest.mark.parametrize(
     "sweeps",
-    [[*range(16), *range(16, 300, 15)], [*range(16), *range(95, 98)]],
-    ids=["half a minute of waiting", "eight seconds without sweeps"],
+    [[*range(16), *range(16, 300, 15)], [*range(16), *range(95, 98)], [*range(16), *range(300, 303)]],
+    ids=["half a minute of waiting", "eight seconds without sweeps", "half a minute without sweeps or poses"],
 )
 def test_a_box_under_the_lowest_ring_outlasts(sweeps):
     """No image comes before the last, so it does not depend on anyone's looking either."""
@@ -184,6 +184,20 @@ def test_what_is_taken_away_goes_in_five_seconds_even_if_no_beam_comes_back_from
     soon, after = watch(drive(vanishing(yard(), box, 0.4)), sweeps, (15, 55), edit=nothing_ahead)
     assert soon.ahead_m == pytest.approx(3, abs=0.1)  # it may only have been lost in the sun
     assert not len(after.on(box)) and np.isnan(after.ahead_m) and not after.count(FREE, box)
+
+
+def test_what_is_taken_away_goes_although_nothing_else_has_ever_returned_from_that_way():
+    def only_the_box(_, points):
+        points[(np.abs(points[:, 1]) < 0.4 * points[:, 0]) & (np.abs(points[:, 0] - 3) > 0.02)] = np.nan
+
+    box = ((3, 3.3), (-0.25, 0.25), (0, 1.7))
+    assert not len(last(drive(vanishing(yard(), box, 0.4)), [*range(5), *range(5, 56, 5)], edit=only_the_box).on(box))
+
+
+def test_a_small_thing_that_was_hit_five_times_stays_marked_between_the_rings():
+    knob, route = ((2.5, 2.52), (-0.01, 0.01), (0.19, 0.22)), Route(speed=(0, 0, 1.5), at_s=(0, 0.4, 1))
+    frames = watch(drive(block(yard(), *knob), route=route), range(19), (4, 10, 14, 18))
+    assert all(frame.count(OCCUPIED, knob, 0.1) for frame in frames)
 
 
 def test_the_memory_publishes_no_less_than_one_sweep_of_a_dome():
@@ -260,6 +274,16 @@ def test_a_trolley_that_rolls_away_does_not_move_a_held_box():
     scene.at(6, 0).moving((0.3, 0, 0), starts_s=1.6).add(BOX, (0, 0, 0.85), (1, 1, 1.7), RED)
     frame = last(drive(scene, route=UP_TO_IT), range(36))
     assert holds_the_low_box(frame) and frame.memory is Tracking.TF
+
+
+@pytest.mark.parametrize(("speed", "starts_s"), [(-0.6, -9), (1.4, -9), (0.3, 1.6), (1, 1.6)])
+@pytest.mark.parametrize("count", [2, 4])
+def test_people_who_walk_together_down_a_corridor_do_not_move_a_held_box(speed, starts_s, count):
+    scene = block(hall(furnished=False), *LOW_BOX)
+    for x, y in ((5.5, -1.2), (7, 1.2), (-1, 1.2), (-2.5, -1.2))[:count]:
+        scene.at(x, y).moving((speed, 0, 0), starts_s).add(BOX, (0, 0, 0.85), (0.4, 0.7, 1.7), RED)
+    frame = last(drive(scene, route=UP_TO_IT), range(30))
+    assert frame.memory is Tracking.TF and holds_the_low_box(frame)
 
 
 def test_someone_who_is_known_to_move_is_not_registered_against():

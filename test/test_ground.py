@@ -88,6 +88,22 @@ def test_the_robots_own_mast_is_in_no_output(parameters):
     assert np.nanmin(frame.scan.ranges) > 3 and np.nanmin(frame.depth) > 0.6 and len(frame.on(box)) > 10
 
 
+def test_the_robots_box_stands_on_the_floor_that_is_found_under_a_high_base_link():
+    """A fork reaches out below base_link, and a shelf hangs just above the box."""
+    fork, shelf = ((1.2, 1.5), (-0.3, 0.3), (0, 0.38)), ((1.2, 1.5), (-0.3, 0.3), (0.6, 0.8))
+    simulated, down = drive(block(block(yard(), *fork), *shelf), frames=3), from_euler((0, 0, -0.4))
+
+    def raise_base_link(message):
+        mounts = {"lidar": simulated.base_from_lidar, "camera_optical": simulated.base_from_camera}
+        edges = [("base_link", child, down @ pose) for child, pose in mounts.items()]
+        message.transforms = messages.transforms(START_NS, edges).transforms
+
+    recording = Recorded.of(simulated).edited("/tf_static", raise_base_link)
+    marks = serve(recording, model="tiny", robot_box="-0.4 -0.4 0 1.6 0.4 0.45")[-1].surroundings.marks
+    points = apply(simulated.base_from_camera, marks[:, :3])
+    assert (distance(points, shelf) < 0.05).sum() > 20 and distance(points, fork).min() > 0.05
+
+
 @pytest.mark.parametrize(("wall_x", "options"), [(2.0, {}), (3.0, {"pattern": patterns.dome()})], ids=["rings", "dome"])
 def test_the_dense_picture_has_the_floor_that_no_beam_reaches(wall_x, options):
     simulated = drive(yard(wall_x=wall_x), frames=3, **options)

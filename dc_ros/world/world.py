@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.geometry.points import thinned, transformed, within
-from dc_ros.geometry.rigid import invert
+from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.kernels import F
 from dc_ros.limits import MAX_POINTS
 from dc_ros.world import terrain
-from dc_ros.world.beams import Beams, Spans, beams_of, no_field, widen_field
+from dc_ros.world.beams import Spans, beams_of, no_field, widen_field
 from dc_ros.world.floor import Floor, Plane, level_frame
 from dc_ros.world.gravity import Gravity
 from dc_ros.world.ground import BRIDGED, SEEN, Ground, Limits, add_lowest, find_ground, no_lowest
@@ -20,7 +20,7 @@ from dc_ros.world.retention import Retention
 from dc_ros.world.surfaces import GONE, Elements, Grain, Surfaces
 from dc_ros.world.tracker import Tracker
 
-SURVEYED, KEPT = 130_000, 40_000  # of a sweep's returns, at most
+SURVEYED, KEPT = 130_000, 30_000  # of a sweep's returns, at most
 GRAIN = Grain(side_m=0.04, finest_within_m=16.0, averaging=False)
 REACH = np.array([[-1000.0] * 3, [1000.0] * 3])  # of any LiDAR
 BEFORE_CAMERA = np.array([[-1.0, -1, 0], [1, 1, 1]])  # a box, in its least ranges
@@ -52,13 +52,16 @@ class World:
         before = self.tracker.lead
         self.tracker.locate(placed)
         placed.returns = returns = placed.deskewed(MAX_POINTS)
+        floor = self._find_floor(placed)
         if shape.box is not None and (base := placed.rig.base):
             returns[within(transformed(invert(base.lidar_from_base), returns), *shape.box)] = np.nan
         if placed.fix is None:
             return
         if placed.leads:
             self._advance(before, placed)
-        lidar_from_level, floor = self._level(placed)
+        # Without a base frame, odometry may as well have started in a tilted sensor's frame.
+        up = floor.up if placed.rig.base is None else self._gravity.up(placed, floor.up)
+        lidar_from_level = level_frame(up, *np.eye(3)[:2])
         places = self.surfaces.places_in(placed.world_from_lidar @ lidar_from_level)
         placed.survey, spans = self._survey(placed, shape, lidar_from_level, floor, places)
         if self._memory_s:
@@ -81,24 +84,25 @@ class World:
             step_m = float(np.linalg.norm(lead.world_from_lidar[:3, 3] - before.world_from_lidar[:3, 3]))
             self._retention.advance(step_m, (lead.sweep.stamp_ns - before.sweep.stamp_ns) / 1e9)
 
-    def _level(self, placed: Placed) -> tuple[np.ndarray, Plane]:
-        """lidar_from_level, and the floor."""
+    def _find_floor(self, placed: Placed) -> Plane:
+        """It also lowers the rig's base onto that, since base_link may be anywhere in the body."""
         base, cameras, lead_from_lidar = placed.rig
         if lead_from_lidar is None:
             camera_up = -cameras[0][1, :3] if cameras else None
             floor = self._floor = self._floors[placed.lidar].update(placed.returns, base, camera_up)
         else:
             floor = self._floor.seen_from(invert(lead_from_lidar))
-        # Without a base frame, odometry may as well have started in a tilted sensor's frame.
-        up = floor.up if base is None else self._gravity.up(placed, floor.up)
-        return level_frame(up, *np.eye(3)[:2]), floor
+        if base and (height_m := floor.seen_from(invert(base.lidar_from_base)).height_m):
+            lowered = base.lidar_from_base @ rigid(np.eye(3), (0, 0, -height_m))
+            placed.rig = placed.rig._replace(base=base._replace(lidar_from_base=lowered))
+        return floor
 
     def _survey(
         self, placed: Placed, shape: Shape, lidar_from_level: np.ndarray, floor: Plane, places: np.ndarray
     ) -> tuple[Survey, Spans]:
         """It also judges the earlier surfaces, at their `places`, and mends the sweep's reflections."""
         field, limits, used = self._fields[placed.lidar], shape.limits, within(placed.returns, *REACH)
-        widen_field(field, thinned(placed.sweep.points, 4000))
+        widen_field(field, thinned(placed.sweep.points, KEPT))
         for camera in placed.rig.cameras:
             used &= ~within(transformed(camera, placed.returns), *BEFORE_CAMERA * shape.min_range_m)
         indices = thinned(np.flatnonzero(used), SURVEYED)
@@ -109,7 +113,8 @@ class World:
             limits = limits._replace(step_m=max(limits.step_m, TWISTED_M))
 
         beams, spans = beams_of(points, field, lidar_from_level)
-        ground = self._ground(points, beams, spans, places, plane, limits)
+        least = terrain.least_heights(points, spans, beams, 0.0 if plane is None else plane[0], limits.step_m)
+        ground = self._ground(points, spans, places, least, plane, limits)
         wet, shares = terrain.reflections(points, beams, ground)
         if mended := len(wet) >= LEAST_REFLECTIONS:
             points[wet] *= shares[:, None]
@@ -118,20 +123,19 @@ class World:
         self.surfaces.judge(placed.lidar, self.time_s(placed), beams, places)
         brinks, edges = terrain.drops(points, ground)
         if mended or len(brinks):  # without the earlier ground that this sweep has seen through
-            ground = self._ground(points, beams, spans, places, plane, limits)
+            ground = self._ground(points, spans, places, least, plane, limits)
             brinks, edges = terrain.drops(points, ground)
         return Survey(lidar_from_level, floor, beams, ground, points, ground.raised(points), brinks, edges), spans
 
     def _ground(
         self,
         points: np.ndarray,
-        beams: Beams,
         spans: Spans,
         places: np.ndarray,
+        least: np.ndarray,
         plane: np.ndarray | None,
         limits: Limits,
     ) -> Ground:
-        least = terrain.least_heights(points, spans, beams, 0.0 if plane is None else plane[0], limits.step_m)
         if plane is None:  # no floor has been seen, so nothing is ground
             return Ground.flat(float(points[:, 2].min(initial=0)) - 0.3 - limits.step_m, least)
         lowest = no_lowest()
