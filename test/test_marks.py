@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
-from support import Recorded, points_in, settings_with
+from support import Recorded, points_in, serve, settings_with
 
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, apply, from_euler, invert
 from dc_ros.msgs import messages
@@ -204,6 +204,20 @@ def test_a_return_that_the_camera_cannot_see_is_marked():
     scene = block(block(yard(), (2, 2.1), (-1, 1), (0, 0.7)), (4, 4.3), (-0.3, 0.3), (0, 0.8))
     lane = frames_of(drive(scene, lidar=(1.0, 0), camera=(0.3, 0)))[-1].lane()
     assert (np.abs(lane[:, 0] - 4) < 0.05).sum() > 10
+
+
+def test_a_mark_beyond_the_greatest_range_does_not_call_an_unseen_way_free():
+    later = iter([False, True])
+
+    def black_floor_ahead(cloud):
+        rows = cloud.data.view([("xyz", "<f4", 3), ("rest", f"V{cloud.point_step - 12}")])["xyz"]
+        rows[(rows[:, 2] < -0.1) & (np.abs(rows[:, 1]) < 0.2 * rows[:, 0]) & next(later)] = np.nan
+
+    simulated = drive(block(yard(), (3.5, 4), (-0.5, 0.5), (0, 1.5)))
+    result = serve(Recorded.of(simulated).edited("/points", black_floor_ahead), depth_max_range=3.0)[-1]
+    scan = OUTPUTS["scan"].make(result)
+    ahead, aside = (scan.ranges[round((angle - scan.angle_min) / scan.angle_increment)] for angle in (0, 0.5))
+    assert np.isnan(ahead) and aside == np.inf
 
 
 def test_the_least_height_is_a_setting():

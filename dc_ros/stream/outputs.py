@@ -80,9 +80,10 @@ def _marks(result: Result) -> Message:
 
 
 def _scan(result: Result) -> Message:
-    (first_rad, step_rad, ranges, _), farthest_m = result.surroundings.scan, result.settings.depth.max_range
+    (first_rad, step_rad, ranges, clear), farthest_m = result.surroundings.scan, result.settings.depth.max_range
     header = messages.header(result.job.image.stamp_ns, _level_frame(result))
-    ranges = np.where(ranges > farthest_m, np.float32(np.inf), ranges)
+    beyond = np.where((clear >= farthest_m) | np.isinf(ranges), np.float32(np.inf), np.float32(np.nan))
+    ranges = np.where(ranges > farthest_m, beyond, ranges)
     return messages.laser_scan(header, first_rad, step_rad, ranges, farthest_m)
 
 
