@@ -50,7 +50,8 @@ def test_a_standing_rosette_covers_its_floor_in_half_a_second_without_odometry(f
     v, u = np.indices(truth.shape)
     right, down = (u - simulated.K[0, 2]) / 220, (v - simulated.K[1, 2]) / 220
     # In the LiDAR's field, which is 0.2 m above the camera.
-    floor = (np.abs(down * truth - 0.8) < 0.01) & (truth < 12) & (np.hypot(right, 1.25 * down) < np.tan(np.radians(32)))
+    floor = (np.abs(down * truth.clip(max=99) - 0.8) < 0.01) & (truth < 12)
+    floor &= np.hypot(right, 1.25 * down) < np.tan(np.radians(32))
     covered = np.mean(np.abs(ours.depth - truth)[floor] < 0.05 * truth[floor])
     print(f"floor covered: {covered:.1%}, with memory {ours.memory.name}")
     assert covered >= 0.95

@@ -18,6 +18,7 @@ from dc_ros.kernels import F, U, fast_exp, fast_log, inline, kernel
 TOLERANCE = F(0.02)  # in log depth: noise, and the error of a pose
 WARY_SPAN = F(0.25)  # of the present returns around, in log depth
 LEAST_FLOW = 1.0  # cells by which the camera's shift could move a point at the usual depth
+LEAST_GAIN = 0.25  # of the present returns: fewer past ones, as beside dense rings, are not worth a second pre-fill
 MARGIN = 2  # cells around the map of taken places
 
 # `prefill` with all its arguments but the sparse depth, which has no hidden returns.
@@ -42,7 +43,7 @@ def with_past(newest: Grid, sparse: np.ndarray, past: Past, fill: Fill, wary: bo
     admitted, apart = _admit(newest, pixels_with_depth(sparse), past, WARY_SPAN if wary else F(np.inf), merged)
     ages = past.pixels[admitted], past.age_s[admitted]
     past = Past(*(column[apart] for column in past))
-    if not len(admitted):
+    if len(admitted) <= LEAST_GAIN * len(newest.where):
         return newest, None
     grid = fill(merged)._replace(where=newest.where)
     # Beside a dense past, a mover's present returns would look too few to support it.
