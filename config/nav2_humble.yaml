@@ -32,7 +32,7 @@ local_costmap:
           max_obstacle_height: 2.0
           obstacle_max_range: 6.0
           expected_update_rate: 0.5  # a silent node makes the costmap stale, never clear
-        # A ray ends before the nearest mark, and where beams gave no return. So it clears only what was seen.
+        # A ray ends before the nearest mark, and where beams gave no return.
         clear:
           topic: /depth_completion/clear
           data_type: LaserScan

@@ -27,7 +27,7 @@ def pytest_collection_modifyitems(items):
 def data():
     folder = os.environ.get("DC_ROS_TEST_DATA")
     if not folder:
-        pytest.skip("needs real recordings: set DC_ROS_TEST_DATA (see docs/architecture.md)")
+        pytest.skip("needs real recordings: set DC_ROS_TEST_DATA (see docs/support.md)")
     return Path(folder)
 
 

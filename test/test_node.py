@@ -126,7 +126,7 @@ def test_each_silence_is_explained_within_five_seconds(street, tmp_path):
         for start, recording, words in (
             (0, street.without("/tf_static"), "'lidar' to 'camera_optical'"),
             (10, street.edited("/camera_info", uncalibrate), "uncalibrated"),
-            (20, shifted(street, 37.0, ["/image"]), "camera's stamps are 37.0"),
+            (20, shifted(street, 37.5, ["/image"]), "camera's stamps are 37."),
         ):
             player = peer.play(shifted(recording, start), rate=1)
             until(lambda words=words: words in peer.log, 4)

@@ -1,1 +1,1 @@
-"""Obstacles for costmaps: the floor, the ground beyond it, what stands on it, and what has left the view."""
+"""Views of the world for navigation: the marks, the scans and the grid."""
