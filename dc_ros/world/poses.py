@@ -11,6 +11,7 @@ from dc_ros.world.planes import PlaneIndex, cell_means
 from dc_ros.world.registration import NEAR, WIDE, Fit, Scan, align, slide
 
 LEAST_MATCHES = 50
+TO_CHECK, TO_TRACK = 1500, 3500  # of a sweep's cells: against TF's step, and without one
 GOOD_AGREEMENT, LEAST_AGREEMENT, NO_AGREEMENT = 0.8, 0.6, 0.3
 OWN_ERROR = 0.0016  # of a fit, as a share of the range: TF may be better than that, so it is not corrected by less
 FASTEST_M_S, HARDEST_M_S2 = 45.0, np.array([-8.0, 8.0])
@@ -57,10 +58,10 @@ class Odometry:
 
         Velocity is by the sweeps' stamps, since their middles shift when their point times are read another way.
         """
-        scan, seconds = Scan.of(points), (stamp_ns - last.stamp_ns) / 1e9
+        seconds = (stamp_ns - last.stamp_ns) / 1e9
         if step is not None:
-            return self._checked(scan, stamp_ns, last, step, seconds)
-        return self._tracked(scan, stamp_ns, last, twist, seconds)
+            return self._checked(Scan.of(points, TO_CHECK), stamp_ns, last, step, seconds)
+        return self._tracked(Scan.of(points, TO_TRACK), stamp_ns, last, twist, seconds)
 
     def add(self, still: np.ndarray, moving: np.ndarray, fix: Fix) -> None:
         """The returns of a located sweep. The next is registered against those that are still."""

@@ -9,7 +9,7 @@ from dc_ros.geometry.rigid import from_quaternion, rigid, to_quaternion
 from dc_ros.kernels import kernel
 from dc_ros.world.planes import PlaneIndex, Planes, cell_means
 
-SAMPLED, MATCHED = 24_000, 1500  # of a sweep's points, and of its cells, at most
+SAMPLED = 24_000  # of a sweep's points, at most
 NOISE_M, NOISE_SHARE = 0.01, 0.002  # of a match, and the further share of its range
 LEAST_NOISE = 0.15
 Rounds = tuple[tuple[int, float], ...]  # each searches so many levels coarser, and heeds matches so many cells off
@@ -28,10 +28,12 @@ SAME_MATCHES_M = 0.02  # a smaller correction finds the same surfaces again
 class Scan(NamedTuple):
     points: np.ndarray  # float64 [n, 3], one a cell
     range_m: float  # the median
+    matched: int  # how many of them are, at most
 
     @staticmethod
-    def of(points: np.ndarray) -> "Scan":
-        return Scan(cell_means(points), float(np.nanmedian(np.linalg.norm(points[:: len(points) // 500 + 1], axis=1))))
+    def of(points: np.ndarray, matched: int) -> "Scan":
+        ranges = np.linalg.norm(points[:: len(points) // 500 + 1], axis=1)
+        return Scan(cell_means(points), float(np.nanmedian(ranges)), matched)
 
     @property
     def units(self) -> np.ndarray:
@@ -92,14 +94,16 @@ class Fit(NamedTuple):
 
 def align(index: PlaneIndex, scan: Scan, guess: np.ndarray, rounds: Rounds, before: np.ndarray | None = None) -> Fit:
     """`before` is the last sweep's pose, where the guess is good enough to tell what has kept pace with the robot."""
-    points, pose = scan.points[:: len(scan.points) // MATCHED + 1].copy(), guess
-    blind = np.zeros_like(points) if before is None else _blind_to(index, points, before, guess)
+    points, pose = scan.points[:: len(scan.points) // scan.matched + 1].copy(), guess
+    way, kept_pace = _travel(index, points, before, guess)
     noise = 1.0  # as a share of the usual: a better LiDAR, or a cleaner scene, tells false matches more sharply
     searched, twist = -1, np.zeros(6)
     for coarser, slack in rounds:
         if coarser != searched or np.linalg.norm(twist) > SAME_MATCHES_M:
             pose, twist, searched = pose @ along(twist / scan.units, 1), np.zeros(6), coarser
             planes = index.planes(points, pose, coarser)
+            # Along a road, the noise in the many level normals would outweigh the few posts that face the travel.
+            blind = np.outer(kept_pace | (np.abs(planes.normals @ way) < FACING), way)
         for _ in range(3):
             information, gradient, sigmas, slopes = _equations(points, planes, blind, twist, slack, noise, scan.range_m)
             twist -= np.linalg.solve(information + (1e-6 * np.trace(information) + 1) * np.eye(6), gradient)
@@ -128,15 +132,19 @@ def slide(index: PlaneIndex, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray
     return poses[np.argmax(scores * np.where(steps, 1, 1.1))]  # it moves only for a clear gain
 
 
-def _blind_to(index: PlaneIndex, points: np.ndarray, before: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    """For each point that is where it was in the last sweep, the direction of travel; zero for the others.
+def _travel(
+    index: PlaneIndex, points: np.ndarray, before: np.ndarray | None, guess: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Its direction, and which points are where they were in the last sweep, and so show nothing of it.
 
-    It is on traffic that keeps pace, or on a surface along the way, where the beams' pattern would hold the fit back.
+    Those are on traffic that keeps pace, or on a surface along the way, where the beams' pattern would hold the fit.
     """
+    if before is None:
+        return np.zeros(3), np.zeros(len(points), bool)
     travel = (guess[:3, 3] - before[:3, 3]) @ guess[:3, :3]
     step_m = np.linalg.norm(travel) + 1e-9
     shifts_m = np.linalg.norm(index.planes(points, before, last=True).anchors - points, axis=1)
-    return np.outer(shifts_m < KEPT_PACE * step_m, travel / step_m)
+    return travel / step_m, shifts_m < KEPT_PACE * step_m
 
 
 @kernel
