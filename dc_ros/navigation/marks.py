@@ -64,7 +64,7 @@ def held_marks(
     kept = brink | (known == UNKNOWN) | (heights >= 0.8 * step_m)
     unsure = traits["passed"][indices] & (traits["hits"][indices] < CERTAIN)
     kept &= ~unsure | (_company(points, points, 2) > 1)  # or it is a scrap of something that left
-    faced = (brink | (traits["colour"][indices] > 0)) & (np.hypot(points[:, 0], points[:, 1]) < BESIDE_M)
+    faced = (traits["colour"][indices] > 0) & (np.hypot(points[:, 0], points[:, 1]) < BESIDE_M)
     things = Marks.of(points, traits["height"][indices], HELD_CELL_M).only(kept & ~brink)
     return Marks.joined([things, _floating(points[brink], step_m)]), np.r_[faced[kept & ~brink], faced[brink]]
 

@@ -159,6 +159,7 @@ def _compare(
     for i in range(count):
         own, said = traits[indices[i]], verdicts[i]
         if said in (SEEN_THROUGH, OCCLUDED) or own.brink:
+            unchanged[i] = own.brink  # its colour tells only that a camera has faced it
             continue
         present, solid[i] = False, own.height > 0
         for each_s in now_s:
