@@ -15,9 +15,12 @@ from dc_ros.sim.drive import SimulatedDrive
 from dc_ros.sim.route import Route
 from dc_ros.sim.scene import BOX, CYLINDER, Material, Scene
 from dc_ros.world import planes
+from dc_ros.world.placed import Placed
 from dc_ros.world.planes import PlaneIndex, cell_means
 from dc_ros.world.point_times import PointTimes
 from dc_ros.world.poses import Tracking
+from dc_ros.world.tf_motion import Compensation, Motion
+from dc_ros.world.tracker import Tracker
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -92,6 +95,20 @@ def test_a_motorway_is_tracked_from_its_second_sweep_among_traffic_that_keeps_pa
     sweeps = located(SimulatedDrive(frames=12, speed=speed, scene=scene), odometry=False)
     assert all(each.tracking is Tracking.LIDAR for each in sweeps[1:])
     assert [each.motion.twist[0] for each in sweeps[3:]] == pytest.approx([speed] * 9, abs=0.05 * speed + 0.2)
+
+
+@pytest.mark.parametrize(("share", "order"), [(0.25, 1), (1, -1)], ids=["a quarter of its returns", "backwards"])
+def test_a_real_motorway_keeps_the_speed_that_the_cars_radar_measured(data, share, order):
+    tracker, rng, speeds = Tracker(), np.random.default_rng(0), []
+    for number, file in enumerate(sorted((data / "drives" / "motorway" / "sweeps").glob("*.npz"))[::order]):
+        points = np.cumsum(np.load(file)["steps"].T, axis=0, dtype=np.int16) * np.float32(0.005)
+        sweep = Sweep(
+            10**9 + number * 10**8, "lidar", points[rng.random(len(points)) < share], None, Timing.MISSING, None
+        )
+        tracker.locate(placed := Placed(sweep, Motion(Compensation.NO_ODOMETRY)))
+        tracker.register_against(placed, np.zeros(len(tracker.sample), np.bool_))
+        speeds.append(placed.motion.twist is not None and np.linalg.norm(placed.motion.twist[:3]))
+    assert speeds[3:] == pytest.approx([29.85] * 23, rel=0.15) and np.mean(speeds[-5:]) > 27
 
 
 @pytest.mark.parametrize(

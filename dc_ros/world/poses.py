@@ -121,8 +121,9 @@ class Odometry:
             near = align(index, scan, before, NEAR)
             if len(near.measured()) < 6:
                 return near
-        start = slide(index, scan, align(index, scan, before, WIDE), min(FASTEST_M_S * seconds, scan.range_m))
-        return align(index, scan, start, NEAR, before)
+        wide = align(index, scan, before, WIDE)
+        start = slide(index, scan, wide, min(FASTEST_M_S * seconds, scan.range_m))
+        return wide._replace(matches=0) if start is None else align(index, scan, start, NEAR, before)
 
 
 def _clearly_better(fit: Fit, other: Fit) -> bool:

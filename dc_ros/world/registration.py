@@ -21,7 +21,7 @@ LEAST_WITNESSES = 8
 WITNESS_RANGES = 4  # times the median. Farther, the beams' own pattern passes for surfaces
 THINGS_M = (1.2, 0.9, 0.9, 0.9)  # the radii of what may move: a trolley, and people
 KEPT_PACE = 0.25  # of the robot's step: a point that has shifted less in the LiDAR's frame shows nothing of it
-SLIDE_M = 0.4
+SLIDE_M, RIVAL = 0.4, 0.2
 SAME_MATCHES_M = 0.02  # a smaller correction finds the same surfaces again
 
 
@@ -116,8 +116,11 @@ def align(index: PlaneIndex, scan: Scan, guess: np.ndarray, rounds: Rounds, befo
     return Fit(pose, int(matched.sum()), points[agreeing], slopes[agreeing], scan.range_m)
 
 
-def slide(index: PlaneIndex, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray:
-    """The best pose along the least resisted axis. A road looks the same all along, but for the things beside it."""
+def slide(index: PlaneIndex, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray | None:
+    """The best pose along the least resisted axis. A road looks the same all along, but for the things beside it.
+
+    None where much has stayed in place and much has shifted: either may be what stands still.
+    """
     way, own = fit.axes[0], PlaneIndex()
     own.add(scan.points, np.eye(4), 0.0)
     things = scan.points[(np.abs(own.planes(scan.points, np.eye(4)).normals @ way) > FACING) & scan.near(scan.points)]
@@ -129,7 +132,9 @@ def slide(index: PlaneIndex, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray
     poses = [fit.world_from_lidar @ rigid(np.eye(3), way * step * SLIDE_M) for step in steps]
     apart_m = np.array([np.linalg.norm(index.planes(things, pose).anchors - things, axis=1) for pose in poses])
     scores = np.exp(-np.square(apart_m / blur_m)) @ weights
-    return poses[np.argmax(scores * np.where(steps, 1, 1.1))]  # it moves only for a clear gain
+    best = np.argmax(scores * np.where(steps, 1, 1.1))  # it moves only for a clear gain
+    shifted = (scores - scores[::-1])[np.abs(steps) * SLIDE_M > 1]  # a row of posts scores alike both ways
+    return None if not steps[best] and shifted.max(initial=0) > RIVAL * scores[best] else poses[best]
 
 
 def _travel(
