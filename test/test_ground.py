@@ -130,6 +130,14 @@ def test_the_map_of_a_tilted_lidar_is_level_and_in_odom_even_if_the_first_sweep_
         assert np.median(z[floor]) == pytest.approx(0, abs=0.03) and 20 < x.min() < 22
 
 
+@pytest.mark.parametrize("edge_y", [0.4, 0.7])
+def test_the_floor_beyond_a_pit_is_free_where_beams_graze_its_side(edge_y):
+    pit, scene = ((3, 4), (-edge_y, 3), (-0.5, 0)), yard(3, -0.5)
+    block(block(scene, (4, 40), (-40, 40), (-9, 0), TILES), (3, 4), (-40, -edge_y), (-9, 0), TILES)
+    for frame in watch(drive(scene, 0.5, lidar=(0.45, 0)), range(24), range(3, 24, 4)):
+        assert len(frame.on(pit[:2])) and not len(frame.on(((4.4, 8), (-3, 3)), 0))
+
+
 def test_a_wet_floor_that_mirrors_a_wall_is_no_drop():
     simulated = drive(yard(wall_x=6.0), 1.0)
 

@@ -16,6 +16,7 @@ BINS_PER_ROOT_M = F(22)
 PATCH = (6, 8)  # the sectors and bins that share a roughness
 BEND = 0.015  # how far ground may leave its course, for each metre unseen
 FLAT = 0.05  # 3 degrees
+WIDEST_DIP_M = 3.0
 BASELINE_M = 0.5  # a slope over less than this is noise
 COARSE_SHARE, COARSEST_M = F(0.01), F(0.2)  # of the distance: a cell's ground is no more even than this
 UNKNOWN, BRIDGED, SEEN = range(3)  # a cell's ground. What is bridged lies between ground that was seen
@@ -144,6 +145,7 @@ def _walk(
     """
     knots[0, REACH], knots[0, Z], count = 0.0, start[0], 1
     slope, back, blocked, upper_z = start[1], 0, False, np.nan
+    brim_m, brim_z = 0.0, start[0]  # where the ground last began to sink
     for i in range(len(cells)):
         reach, z, step_m = cells[i, REACH], cells[i, Z], cells[i, 3]
         last_z, run = knots[count - 1, Z], reach - knots[count - 1, REACH]
@@ -160,7 +162,8 @@ def _walk(
         # Or it has bent since the last point. Behind an obstacle, what is level and higher is more likely its top.
         bent = not fits and abs(after) <= steepest and not (blocked and rise > 0 and after < FLAT)
         bent &= min(after * run, 0.0) - deep <= rise <= max(after * run, 0.0) + slack + step_m / 2 * (after > BEND)
-        resumes = abs(z - upper_z) < step_m  # on the far side of a pit
+        # Or it is on the far side of a pit or a dip.
+        resumes = abs(z - upper_z) < step_m or (abs(z - brim_z) < step_m / 2 and reach - brim_m < WIDEST_DIP_M)
 
         falls = not (fits or bent or resumes) and rise < min(onward, 0.0) - deep
         if falls and fall[REACH] < 0 and not blocked:
@@ -168,8 +171,9 @@ def _walk(
         blocked |= rise > max(onward, 0.0) + step_m
         if cells[i, UPRIGHT] or not (fits or bent or resumes or (falls and abs(after) <= steepest)):
             continue
-        if not (fits or bent):  # another floor, on which things may stand
-            knots[count, REACH], knots[count, Z], knots[count, 2] = reach - 0.01, last_z, 0
+        if not (fits or bent):  # another floor, on which things may stand. The higher of the two spans the gap
+            knots[count, REACH], knots[count, Z] = (reach - run + 0.01, z) if rise > 0 else (reach - 0.01, last_z)
+            knots[count, 2] = 0
             count, back = count + 1, count + 1
         knots[count, REACH], knots[count, Z] = reach, z
         knots[count, 2] = (fits or bent) and not (blocked and fits) and fall[REACH] < knots[count - 1, REACH]
@@ -177,6 +181,11 @@ def _walk(
         before, most = (z - knots[back, Z]) / baseline, max(abs(slope), abs(after) if abs(after) <= steepest else 0.0)
         slope, known[int(cells[i, 4])] = after if bent else min(max(before, -most), most), SEEN
         count, blocked = count + 1, False
+        sunk_z = brim_z - BEND * (reach - brim_m)
+        if z > sunk_z - step_m / 8:
+            brim_m, brim_z = reach, max(z, sunk_z)
+        elif reach - brim_m > WIDEST_DIP_M and abs(slope) < FLAT:
+            brim_m, brim_z = reach, z
     knots[count, REACH], knots[count, Z] = knots[count - 1, REACH] + 2, knots[count - 1, Z] + 2 * slope
     knots[count, 2] = 0
     return count + 1
