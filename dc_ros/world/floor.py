@@ -38,12 +38,13 @@ class Floor:
         """All is in the LiDAR's frame."""
         if (base is not None) != self._based:
             self._fits.clear()
+            self._sweeps = 0
         self._sweeps, self._based = self._sweeps + 1, base is not None
         own_z = np.array([0.0, 0, 1])
         lidar_from_own, below_base = np.eye(4), None
         if base:
             lidar_from_own, below_base = base.lidar_from_base, Plane(own_z, 0.0).seen_from(base.lidar_from_base)
-        if not (base and base.on_floor) and (len(self._fits) < FIT_EVERY or self._sweeps % FIT_EVERY == 0):
+        if not (base and base.on_floor) and (self._sweeps < FIT_EVERY or self._sweeps % FIT_EVERY == 0):
             # On most rigs, one of the two sensors is level.
             ups = [below_base.up] if below_base else [own_z] + [camera_up] * (camera_up is not None)
             if fit := fit_floor(points, np.array(ups), below_base and below_base.height_m):

@@ -109,7 +109,7 @@ def add_lowest(lowest: np.ndarray, points: np.ndarray, down_up: np.ndarray, used
 def find_ground(lowest: np.ndarray, least: np.ndarray, floor: np.ndarray, limits: Limits) -> Ground:
     """`floor` is the plane that the robot stands on: its z, and its slopes along x and y."""
     level, known = np.empty((SECTORS, BINS), F), np.zeros((SECTORS, BINS), np.uint8)
-    falls, cells, knots = np.full((SECTORS, 2), -1, F), np.empty((BINS, 5)), np.empty((2 * BINS + 2, 3))
+    falls, cells, knots = np.full((SECTORS, 2), -1, F), np.empty((BINS, 5)), np.empty((3 * BINS + 2, 3))
     for s in range(SECTORS):
         count = 0
         for b in range(BINS):
@@ -163,7 +163,8 @@ def _walk(
         bent = not fits and abs(after) <= steepest and not (blocked and rise > 0 and after < FLAT)
         bent &= min(after * run, 0.0) - deep <= rise <= max(after * run, 0.0) + slack + step_m / 2 * (after > BEND)
         # Or it is on the far side of a pit or a dip.
-        resumes = abs(z - upper_z) < step_m or (abs(z - brim_z) < step_m / 2 and reach - brim_m < WIDEST_DIP_M)
+        resumes = abs(z - upper_z) < step_m
+        resumes |= abs(z - brim_z) < min(step_m, brim_z - last_z) / 2 and reach - brim_m < WIDEST_DIP_M
 
         falls = not (fits or bent or resumes) and rise < min(onward, 0.0) - deep
         if falls and fall[REACH] < 0 and not blocked:
@@ -171,10 +172,11 @@ def _walk(
         blocked |= rise > max(onward, 0.0) + step_m
         if cells[i, UPRIGHT] or not (fits or bent or resumes or (falls and abs(after) <= steepest)):
             continue
-        if not (fits or bent):  # another floor, on which things may stand. The higher of the two spans the gap
-            knots[count, REACH], knots[count, Z] = (reach - run + 0.01, z) if rise > 0 else (reach - 0.01, last_z)
-            knots[count, 2] = 0
-            count, back = count + 1, count + 1
+        if not (fits or bent):  # another floor, on which things may stand
+            for side_z in (last_z, z):
+                knots[count, REACH], knots[count, Z] = reach - (run / 2 if rise > 0 else 0.01), side_z
+                knots[count, 2], count = 0, count + 1
+            back = count
         knots[count, REACH], knots[count, Z] = reach, z
         knots[count, 2] = (fits or bent) and not (blocked and fits) and fall[REACH] < knots[count - 1, REACH]
         # It steepens only as far as the ground both before and after this point does.

@@ -125,7 +125,10 @@ class World:
         if mended or len(brinks):  # without the earlier ground that this sweep has seen through
             ground = self._ground(points, spans, places, least, plane, limits)
             brinks, edges = terrain.drops(points, ground)
-        return Survey(lidar_from_level, floor, beams, ground, points, ground.raised(points), brinks, edges), spans
+        heights = ground.raised(points)
+        if mended:  # they were never hit, but put on the ground
+            heights[wet] = 0
+        return Survey(lidar_from_level, floor, beams, ground, points, heights, brinks, edges), spans
 
     def _ground(
         self,
