@@ -53,6 +53,19 @@ def test_frames_come_with_poses_that_put_the_wall_where_it_is(tmp_path, odometry
     assert apply(np.array(last["transform_matrix"]), depth * np.array(ray))[0] == pytest.approx(15.9, abs=0.25)
 
 
+def test_a_first_sweep_that_matches_nothing_does_not_end_the_trajectory(tmp_path, caplog):
+    scales = iter([0.3, *[1] * 7])
+
+    def shrink(cloud):
+        cloud.data.view([("xyz", "<f4", 3), ("rest", f"V{cloud.point_step - 12}")])["xyz"] *= next(scales)
+
+    bag = recorded(drive(hall(), 1, 8), odometry=False).edited("/points", shrink).save(tmp_path / "bag")
+    assert main(["run", bag, "--format", "png", "-o", str(tmp_path / "out")]) == 0 and "no pose" in caplog.text
+    rows = np.loadtxt(tmp_path / "out" / "trajectory.txt")
+    assert len(rows) >= 5 and np.linalg.norm(rows[-1, 1:4] - rows[-5, 1:4]) == pytest.approx(0.4, abs=0.03)
+    assert main(["run", bag, "--format", "map", "-o", str(tmp_path / "map.ply")]) == 0
+
+
 def test_someone_elses_poses_are_not_replaced(tmp_path):
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "transforms.json").write_text("{}")
@@ -106,7 +119,7 @@ def test_someone_who_crosses_is_not_in_the_map_and_no_odometry_is_needed(tmp_pat
 
 
 def test_a_map_without_poses_ends_with_the_reason(tmp_path, caplog):
-    bag = recorded(drive(hall(furnished=False), 2, 4), odometry=False).save(tmp_path / "bag")
+    bag = recorded(drive(hall(furnished=False), 2, 6), odometry=False).save(tmp_path / "bag")
     assert main(["run", bag, "--format", "map", "-o", str(tmp_path / "map.ply")]) == 1 and "no pose" in caplog.text
 
 

@@ -33,6 +33,9 @@ class Poses:
     def add(self, result: Result, files: dict[str, str]) -> None:
         if (pose := self._trajectory.world_from_camera(result)) is None:
             return
+        if self._trajectory.begins and self._frames:
+            logging.warning("the first frames have no pose, as LiDAR odometry had yet to find the velocity")
+            self._frames.clear()
         ((fx, _, cx), (_, fy, cy), _), (height, width) = result.projected.K.tolist(), result.depth.shape
         # Its pixel centres are at half numbers, and ours at whole ones.
         intrinsics = {"fl_x": fx, "fl_y": fy, "cx": cx + 0.5, "cy": cy + 0.5, "w": width, "h": height}
@@ -62,12 +65,18 @@ class MapSink:
 
     def write(self, result: Result) -> None:
         if (pose := self._trajectory.world_from_camera(result)) is None:
+            if self._trajectory.settling:
+                return
             raise ValueError(f"the map ends here, as the frames from here on have {NO_POSE}")
+        if self._trajectory.begins:
+            self._map = Atlas()
         job, projected = result.job, result.projected
         level = rigid(projected.present[0].world_from_level[:3, :3], pose[:3, 3])
         frame = result.depth, projected.sparse, result.completion.sigma, projected.rgb, projected.K
         self._map.add(job.camera.name, job.image.stamp_ns / 1e9, *frame, level, invert(level) @ pose)
 
     def close(self) -> None:
+        if self._trajectory.without_pose and self._trajectory.settling:
+            logging.warning(f"the last {self._trajectory.without_pose} frames have {NO_POSE}")
         points, colours = self._map.cloud()
         write_ply(self._path, apply(self._trajectory.map_from_world, points), colours, comment=f"a map, {MARK}")

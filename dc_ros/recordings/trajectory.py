@@ -9,20 +9,29 @@ from dc_ros.world.tracker import BRIDGED_S
 
 NO_POSE = "no pose: TF has no odometry, and the sweeps alone do not show the motion. Record /tf, with odometry"
 
+SETTLING_NS = 350_000_000
+
 
 class Trajectory:
     """Once the motion has been unknown for too long, no later frame has a pose: a guess would bend all that follows."""
 
     def __init__(self) -> None:
         self._started_ns: int | None = None
-        self._in_odom = False
+        self._first_ns, self._in_odom = 0, False
+        self.settling = True  # LiDAR odometry may take a few sweeps to find its first velocity
+        self.begins = False  # with the last frame, so that the poses of any earlier ones are void
         self.map_from_world = np.eye(4)  # odom, once TF has it. Until then it is level, at the LiDAR's first place
         self.without_pose = 0  # frames
 
     def world_from_camera(self, result: Result) -> np.ndarray | None:
         lead = result.job.sightings[0].placed
-        if self._started_ns is None:
+        self._first_ns = self._first_ns or lead.middle_ns
+        self.settling = 0 <= lead.middle_ns - self._first_ns < SETTLING_NS and not self._in_odom
+        found_late = self.settling and lead.started_ns != self._started_ns and lead.tracking.tracked
+        self.begins = self._started_ns is None or found_late
+        if self.begins:
             self._started_ns, self.map_from_world = lead.started_ns, invert(lead.world_from_level)
+            self.without_pose = 0
         elif lead.started_ns != self._started_ns or (
             self.without_pose or (lead.guessed_s > BRIDGED_S and result.memory is not Tracking.STANDING)
         ):

@@ -8,12 +8,13 @@ import numpy as np
 from dc_ros.geometry.motion import along, twist_between
 from dc_ros.geometry.rigid import rigid
 from dc_ros.world.planes import PlaneIndex, cell_means
-from dc_ros.world.registration import NEAR, WIDE, Fit, Scan, align, slide
+from dc_ros.world.registration import LEAST_WITNESSES, NEAR, WIDE, Fit, Scan, align, slide
 
 LEAST_MATCHES = 50
 TO_CHECK, TO_TRACK = 1500, 3500  # of a sweep's cells: against TF's step, and without one
 GOOD_AGREEMENT, LEAST_AGREEMENT, NO_AGREEMENT = 0.8, 0.6, 0.3
 OWN_ERROR = 0.0016  # of a fit, as a share of the range: TF may be better than that, so it is not corrected by less
+IN_PLACE_M, STRAY_SHARE = 0.05, 0.015
 FASTEST_M_S, HARDEST_M_S2 = 45.0, np.array([-8.0, 8.0])
 SEARCH_EVERY = 5  # sweeps, for an unknown velocity, while nothing in view measures it
 
@@ -97,7 +98,10 @@ class Odometry:
         if fit.matches < LEAST_MATCHES or fit.agreement < LEAST_AGREEMENT or sudden:
             self._index = PlaneIndex()
             return Fix(Tracking.LOST, stamp_ns, guess, loosest=fit.axes[0])
-        pose = fit.pose_in(measured := fit.measured(), scan, guess)
+        # In place, the beams' own pattern matches itself, and a few of those matches face any way.
+        in_place = scan.distance_m(last.world_from_lidar, fit.world_from_lidar) < IN_PLACE_M
+        measured = fit.measured(max(LEAST_WITNESSES, in_place * STRAY_SHARE * len(fit.agreeing)))
+        pose = fit.pose_in(measured, scan, guess)
         if twist is not None:  # few matches tell the travel along a road, and the vehicle's inertia tells it too
             way = guess[:3, :3] @ fit.axes[0]
             ahead_m = way @ (pose[:3, 3] - guess[:3, 3])

@@ -21,7 +21,7 @@ LEAST_WITNESSES = 8
 WITNESS_RANGES = 4  # times the median. Farther, the beams' own pattern passes for surfaces
 THINGS_M = (1.2, 0.9, 0.9, 0.9)  # the radii of what may move: a trolley, and people
 KEPT_PACE = 0.25  # of the robot's step: a point that has shifted less in the LiDAR's frame shows nothing of it
-SLIDE_M, RIVAL = 0.4, 0.2
+SLIDE_M, RIVAL = 0.4, 0.1
 SAME_MATCHES_M = 0.02  # a smaller correction finds the same surfaces again
 
 
@@ -64,7 +64,7 @@ class Fit(NamedTuple):
         """Three directions of travel, from the least resisted to the most."""
         return np.linalg.eigh(self.slopes[:, :3].T @ self.slopes[:, :3])[1].T
 
-    def measured(self, least: int = LEAST_WITNESSES) -> np.ndarray:
+    def measured(self, least: float = LEAST_WITNESSES) -> np.ndarray:
         """Those of six twists that the surfaces measure."""
         directions = np.linalg.eigh(self.slopes.T @ self.slopes)[1].T
         shifts = directions[:, None, :3] + np.cross(directions[:, None, 3:], self.agreeing / self.range_m)
@@ -133,8 +133,13 @@ def slide(index: PlaneIndex, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray
     apart_m = np.array([np.linalg.norm(index.planes(things, pose).anchors - things, axis=1) for pose in poses])
     scores = np.exp(-np.square(apart_m / blur_m)) @ weights
     best = np.argmax(scores * np.where(steps, 1, 1.1))  # it moves only for a clear gain
-    shifted = (scores - scores[::-1])[np.abs(steps) * SLIDE_M > 1]  # a row of posts scores alike both ways
-    return None if not steps[best] and shifted.max(initial=0) > RIVAL * scores[best] else poses[best]
+    return None if not steps[best] and _rival(scores) > RIVAL * scores[best] else poses[best]
+
+
+def _rival(scores: np.ndarray) -> float:
+    """How far a second peak stands out beside the middle one. A row of posts gives one on each side, which cancel."""
+    sides = np.stack([scores[len(scores) // 2 :], scores[len(scores) // 2 :: -1]])
+    return float(np.minimum(sides - np.minimum.accumulate(sides, axis=1), sides - sides[::-1]).max())
 
 
 def _travel(
