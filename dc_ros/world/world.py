@@ -41,7 +41,7 @@ class Shape(NamedTuple):
 
 class World:
     def __init__(self, memory_s: float) -> None:
-        """`memory_s` is for how many seconds of driving all that was measured is kept. With 0, nothing is."""
+        """`memory_s` is for how many seconds of driving all in view is kept. With 0, nothing is."""
         self._memory_s, self.tracker, self._gravity = memory_s, Tracker(memory_s > 0), Gravity()
         self.surfaces, self._retention, self.started_ns = Surfaces(GRAIN), Retention(memory_s), 0
         self._floors: dict[str, Floor] = defaultdict(Floor)
@@ -75,11 +75,8 @@ class World:
         twist = lead.motion.twist
         skewed = before and before.motion.twist is None and twist is not None and np.linalg.norm(twist) > SKEWED_M_S
         if before is None or lead.started_ns != self.started_ns or skewed:
-            self.surfaces, self._retention, self.started_ns = (
-                Surfaces(GRAIN),
-                Retention(self._memory_s),
-                lead.started_ns,
-            )
+            self.surfaces, self._retention = Surfaces(GRAIN), Retention(self._memory_s)
+            self.started_ns = lead.started_ns
         elif lead.lidar == before.lidar:
             step_m = float(np.linalg.norm(lead.world_from_lidar[:3, 3] - before.world_from_lidar[:3, 3]))
             self._retention.advance(step_m, (lead.sweep.stamp_ns - before.sweep.stamp_ns) / 1e9)
