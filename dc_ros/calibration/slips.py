@@ -158,8 +158,10 @@ class SlipDetector:
         self._hint = mean if _angle(mean, believed) > LARGE_TURN else self._hint
         if not run.believed and len(run.fits) > 1 and (plain or time_s - run.fits[0][0] > APART_S):
             margin = 0.99 if corrected and not plain else BETTER
-            run.believed = likeness_of(footage, mean, EFFORT) > margin * likeness_of(footage, believed, EFFORT)
-            self._turns, self._hint = run if run.believed else _Turns(), None
+            new, old = likeness_of(footage, mean, EFFORT), likeness_of(footage, believed, EFFORT)
+            run.believed = new > margin * old
+            hopeful = new > old and len(run.fits) < POOLED // 2  # a near miss is tried again on the next views
+            self._turns, self._hint = run if run.believed or hopeful else _Turns(), None
         return mean if run.believed else believed
 
     def _failed(self, footage: Footage, believed: Placement, stated: np.ndarray, time_s: float) -> bool:
