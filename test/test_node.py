@@ -51,7 +51,7 @@ def test_live_equals_offline_and_every_lap_counts_alike(street, tmp_path):
     }
     with running(tmp_path) as peer:
         heard = {name: peer.listen(name) for name in OUTPUTS}
-        peer.play(street, laps=3)
+        peer.play(street, laps=3, rate=0.25)
         until(lambda: all(len(messages) >= 30 for messages in heard.values()))
         values = peer.status()[1]
     for name, received in heard.items():
@@ -260,7 +260,7 @@ def test_named_sensors_each_have_topics_and_diagnostics_and_a_dead_one_stops_no_
         front, spare = (
             peer.listen(f"/depth_completion/{name}/depth/image_rect", messages.IMAGE) for name in ("front", "spare")
         )
-        peer.play(Recorded(records), laps=2)
+        peer.play(Recorded(records), laps=2, rate=0.2)
         until(lambda: len(front) == len(spare) == 20)
         statuses = {status.name: status for status in peer.heard["/diagnostics"][-1].status}
     assert (front[-1].width, spare[-1].width) == (480, 240) and (depth_in(front[-1]) < 3).sum() >= 150
