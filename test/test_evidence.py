@@ -295,6 +295,15 @@ def test_someone_who_is_known_to_move_is_not_registered_against():
     assert [frame.memory for frame in frames] == [Tracking.TF] * 5
 
 
+def test_a_crowd_that_grows_does_not_outvote_the_odometry():
+    """Only four things are discounted as unknown, so the first three must be left out as known to move."""
+    scene = hall(furnished=False)
+    for x, y, starts_s in ((5, -1.2, 0.3), (7, 1.2, 0.3), (-2, 1.2, 0.3), (4, 1.2, 1.3), (-2, -1.2, 1.3), (7, 0, 1.3)):
+        scene.at(x, y).moving((-1, 0, 0), starts_s).add(BOX, (0, 0, 0.85), (0.4, 0.7, 1.7), RED)
+    frames = watch(drive(scene), range(24), range(11, 24, 3))
+    assert [frame.memory for frame in frames] == [Tracking.TF] * 5
+
+
 def test_wheels_that_spin_do_not_carry_the_robot_past_a_held_box():
     spinning = Route(speed=(2, 2, 0, 0, 1), at_s=(0, 1, 1.4, 1.6, 1.7))
     frame = last(drive(block(hall(), *LOW_BOX), route=UP_TO_IT, odometry=spinning), range(28))
