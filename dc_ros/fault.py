@@ -12,7 +12,6 @@ class Cause(Enum):
     ZERO_STAMP = "zero_stamp"
     UNPAIRED = "unpaired"
     NO_SWEEP = "no_sweep"
-    PLANAR = "planar"
     NO_TF = "no_tf"
     LATE_TF = "late_tf"
     BAD_TF = "bad_tf"

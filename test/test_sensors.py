@@ -107,18 +107,11 @@ def test_a_laser_scans_misses_are_no_returns():
     assert np.allclose(sweep.points, [[2 * np.cos(0.5), -2 * np.sin(0.5), 0], [4 * np.cos(0.5), 4 * np.sin(0.5), 0]])
 
 
-def test_a_planar_lidar_adds_to_another_and_is_not_enough_alone(street, tmp_path, capsys):
+def test_a_planar_lidar_adds_to_another(street):
     scans = [Record("/low/scan", r.time_ns, scan_message(r.time_ns, [3] * 200)) for r in street.records(["/points"])]
     both = Recorded(street.without("/points").all + renamed(street, points="/top/points") + scans)
     results = serve(both, lidars="low top")
     assert len(results) == 10 and (results[-1].depth < 3).sum() >= 150 and not (serve(both)[-1].depth < 3).any()
-
-    alone = Recorded(street.without("/points").all + scans)
-    assert main(["check", alone.save(tmp_path / "bag"), "-o", str(tmp_path / "o.png")]) == 1
-    assert "planar LiDAR alone is not enough" in capsys.readouterr().out
-    flat = xyz_cloud(np.c_[np.full(200, 3), np.linspace(-1, 1, 200), np.zeros(200)])
-    with pytest.raises(ValueError, match="planar LiDAR alone"):
-        serve(street.edited("/points", lambda cloud: vars(cloud).update(vars(flat), header=cloud.header)))
 
 
 @pytest.mark.parametrize("ros1", [False, True])

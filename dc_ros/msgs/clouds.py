@@ -8,7 +8,7 @@ from dc_ros.geometry.motion import BLIND_M
 from dc_ros.limits import MAX_POINTS
 from dc_ros.msgs import livox
 from dc_ros.msgs.messages import POINT_TYPES, frame_name, stamp_ns
-from dc_ros.msgs.sweep import Sweep, Timing, returns_of
+from dc_ros.msgs.sweep import Sweep, Timing, is_planar, returns_of
 
 TIME_FIELDS = ("time", "t", "timestamp", "time_stamp", "offset_time", "time_offset", "timestamps", "stamps")
 LONGEST_SWEEP_S, USUAL_SWEEP_S = 1.0, 0.1
@@ -33,7 +33,7 @@ def decode_scan(message: Any) -> Sweep:
         (ranges >= max(message.range_min, BLIND_M)) & (ranges < message.range_max) & np.isfinite(angles)
     )
     points = (ranges * [np.cos(angles), np.sin(angles), 0 * angles]).T[kept].astype(np.float32, "C")
-    timed = 0 < abs(message.time_increment) * len(ranges) <= LONGEST_SWEEP_S
+    timed = len(kept) and 0 < abs(message.time_increment) * len(ranges) <= LONGEST_SWEEP_S
     times, timing = (
         ((kept * message.time_increment).astype(np.float32), Timing.MEASURED) if timed else (None, Timing.MISSING)
     )
@@ -51,9 +51,7 @@ def decode_cloud(message: Any) -> Sweep:
     )
     stamp = stamp_ns(message)
     times, timing = (None, Timing.MISSING) if times is None else point_times(times, stamp)
-    heights = points[:: len(points) // 500 + 1, 2]
-    planar = len(heights) >= 20 and bool(np.abs(heights).max() < 1e-4)  # a scan that was turned into a cloud
-    return Sweep(stamp, frame_name(message.header.frame_id), points, times, timing, rings, origin, planar)
+    return Sweep(stamp, frame_name(message.header.frame_id), points, times, timing, rings, origin, is_planar(points))
 
 
 def field(message: Any, *names: str) -> np.ndarray | None:

@@ -55,6 +55,12 @@ class Sweep:
         return self.stamp_ns + int(float(self.times_s.min() + self.times_s.max()) * 5e8)
 
 
+def is_planar(points: np.ndarray) -> bool:
+    """Whether a cloud is a scan that was turned into one."""
+    heights = points[:: len(points) // 500 + 1, 2]
+    return len(heights) >= 20 and bool(np.abs(heights).max() < 1e-4)
+
+
 def returns_of(xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The points that are returns, their indices, and the origin that they are given from. `xyz` is used up.
 

@@ -51,7 +51,9 @@ def scan_of(
     first, last = math.floor(bearings.min()), math.ceil(bearings.max())
     angles, level_from_scan = STEP_RAD * np.arange(first, last + 1), invert(scan_from_level)
     nearest = _nearest(transformed(scan_from_level, marks.points), marks.spacing_m, first, len(angles))
-    free = np.max([_free_m(each.reach, (each.own_from_level @ level_from_scan).astype(F), angles) for each in frees], 0)
+    free = np.zeros(len(angles), F)
+    for each in frees:
+        free = np.maximum(free, _free_m(each.reach, (each.own_from_level @ level_from_scan).astype(F), angles))
     ranges = np.where(
         nearest <= np.maximum(free + PAST_FREE_M, NEAR_M), nearest, np.where(free >= far_m, np.inf, np.nan)
     )

@@ -139,7 +139,7 @@ class CameraFeed:
                 sightings.append(Sighting(placed, mount, step))
             except FaultError as fault:
                 faults[lidar] = fault
-        if faults and (patient or all(sighting.placed.sweep.planar for sighting in sightings)):
+        if faults and (patient or not any(each.placed.leads or not each.placed.sweep.planar for each in sightings)):
             raise next(iter(faults.values()))
         for lidar in faults:  # one LiDAR without extrinsics does not stop the others
             lidar.feed.health.dropped(faults[lidar], now_s)
@@ -166,7 +166,7 @@ class CameraFeed:
             return (
                 None if patient and any(lidar.has_nearer_coming(stamp_ns) for lidar, _ in found) else [trigger, *found]
             )
-        if all(placed.sweep.planar for _, placed in found):
+        if not any(placed.leads or not placed.sweep.planar for _, placed in found):
             text = "no recent sweep is near the image in time, so nothing is published. Check the LiDAR"
             raise self._clock_fault(self._lidars[0], now_s) or FaultError(Cause.NO_SWEEP, text)
         return sorted(found, key=lambda each: (each[1].sweep.planar, not each[1].leads))

@@ -14,7 +14,7 @@ from dc_ros.limits import MAX_POINTS, check_image_size
 from dc_ros.msgs.clouds import point_times
 from dc_ros.msgs.images import Image
 from dc_ros.msgs.messages import frame_name
-from dc_ros.msgs.sweep import Sweep, Timing, returns_of
+from dc_ros.msgs.sweep import Sweep, Timing, is_planar, returns_of
 from dc_ros.navigation.grid import Grid
 from dc_ros.navigation.scan import Scan
 from dc_ros.stream.engine import Engine
@@ -74,10 +74,13 @@ class DepthStream:
         odom_from_lidar: np.ndarray | None = None,
     ) -> None:
         """`points` are rows that begin with x, y and z in the LiDAR's frame. `times` are as the driver gives them.
+        A planar LiDAR's rows may be x and y alone.
 
         `odom_from_lidar` is the LiDAR's pose at the stamp. Without poses, the motion is found from the sweeps.
         """
         points = np.asarray(points)
+        if flat := points.ndim == 2 and points.shape[1] == 2:
+            points = np.pad(points, ((0, 0), (0, 1)))
         if points.ndim != 2 or points.shape[1] < 3 or len(points) > MAX_POINTS:
             raise ValueError(f"points must be up to {MAX_POINTS} rows of x, y and z, not {points.shape}")
         if times is not None and np.shape(times) != points.shape[:1]:
@@ -85,7 +88,8 @@ class DepthStream:
         stamp_ns = self._posed(stamp_s, odom_from_lidar)
         returns, kept, origin = returns_of(np.array(points[:, :3], np.result_type(points, np.float32), order="C"))
         timed = (None, Timing.MISSING) if times is None else point_times(np.asarray(times)[kept], stamp_ns - EPOCH_NS)
-        self._intake.add_sweep(self._intake.lidars[0], Sweep(stamp_ns, "lidar", returns, *timed, None, origin), stamp_s)
+        sweep = Sweep(stamp_ns, "lidar", returns, *timed, None, origin, flat or is_planar(returns))
+        self._intake.add_sweep(self._intake.lidars[0], sweep, stamp_s)
         self._ready(stamp_s)
         if frozen := self._intake.lidars[0].health.faults.pop(Cause.FROZEN, None):
             raise FaultError(Cause.FROZEN, frozen[1])

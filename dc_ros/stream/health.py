@@ -34,6 +34,7 @@ class Served(NamedTuple):
     memory: Tracking
     calibration: str = ""  # the watcher's word for it
     slip: str = ""  # empty unless it is off
+    floorless: str = ""  # empty unless the floor must be given
 
 
 class Report(NamedTuple):
@@ -84,6 +85,8 @@ class StreamHealth(Health):
         problems |= _doubts(recent)
         if recent and recent[-1].slip:
             problems["calibration"] = recent[-1].slip
+        if recent and recent[-1].floorless:
+            problems["floor"] = recent[-1].floorless
         missed = [frame for frame in recent if frame.compensation not in (Compensation.DONE, Compensation.OFF)]
         if (Cause.NO_TF.value in problems or missed) and (text := self._moved_tf(graph)):
             problems = {"tf_namespace": text, **problems}

@@ -28,10 +28,6 @@ from dc_ros.world.tf_motion import Compensation, Motion, PoseOnItsWayError, find
 
 MOST_PENDING = 12  # sweeps; more means that the world cannot keep up
 START_S = 0.3  # for a 3D LiDAR to be heard after a planar one
-PLANAR = (
-    "a planar LiDAR alone is not enough: one line of returns says nothing of what is above or below it. "
-    "Add a 3D LiDAR, and list both in `lidars`"
-)
 
 
 class Work(NamedTuple):
@@ -75,7 +71,7 @@ class Intake:
         self._doors[name](message, now_s)
 
     def add_sweep(self, feed: LidarFeed, cloud: Sweep, now_s: float) -> None:
-        if not len(cloud.points):
+        if not len(cloud.points) and not cloud.planar:  # in a hall, all may be out of a scanner's range
             raise FaultError(Cause.NO_RETURNS, f"a cloud on {feed.input.topic} has no returns. Check the LiDAR")
         lidar = feed.lidar_of(cloud)
         if sweep := cloud if cloud.planar else lidar.assembler.add(cloud):
@@ -182,9 +178,7 @@ class Intake:
         elif motion.state is Compensation.NO_ODOMETRY:
             motion = Motion(Compensation.FAILED, "uncompensated: the odometry has stopped")
 
-        lead = self._lead(lidar, sweep)
-        if lead is None and (len(self.lidars) == 1 or now_s - (lidar.feed.input.first_heard_s or now_s) > START_S):
-            self.drop(FaultError(Cause.PLANAR, PLANAR), now_s, lidar.feed)
+        lead = self._lead(lidar, sweep, now_s)
         beside = None if lead in (None, lidar) else self._lead_from(lead, lidar, sweep)
         return Placed(
             sweep, motion, lidar.name, arrival_s, lead is lidar, rig._replace(lead_from_lidar=beside), lidar.point_times
@@ -208,13 +202,17 @@ class Intake:
                 return replace(sweep, points=sweep.points + (sweep.origin - origin).astype(np.float32), origin=origin)
         return None
 
-    def _lead(self, arriving: Lidar, sweep: Sweep) -> Lidar | None:
-        """The first 3D LiDAR that is alive. It is the one that is tracked, and whose sweeps trigger results."""
+    def _lead(self, arriving: Lidar, sweep: Sweep, now_s: float) -> Lidar | None:
+        """The first 3D LiDAR that is alive, or else the first planar one. It is tracked, and triggers the results."""
+        planar = None
         for lidar in (lidar for feed in self.lidars for lidar in feed.lidars.values()):
             newest = sweep if lidar is arriving else (placed := lidar.sweep_for(sweep.middle_ns)) and placed.sweep
             if newest and not newest.planar:
                 return lidar
-        return None
+            planar = planar or (lidar if newest else None)
+        inputs = [feed.input for feed in self.lidars]
+        first_s = min((each.first_heard_s for each in inputs if each.first_heard_s is not None), default=now_s)
+        return None if len(inputs) > 1 and now_s - first_s <= START_S else planar
 
     def _lead_from(self, lead: Lidar, lidar: Lidar, sweep: Sweep) -> np.ndarray | None:
         leading = lead.recent[-1].sweep

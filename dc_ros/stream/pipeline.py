@@ -13,6 +13,7 @@ from dc_ros.calibration.slips import Sight
 from dc_ros.calibration.watcher import Watcher
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.completion.frame import Previous
+from dc_ros.completion.upright import complete_upright
 from dc_ros.fault import Cause, FaultError, blamed
 from dc_ros.geometry.points import transformed, within
 from dc_ros.geometry.projection import project, unproject
@@ -60,7 +61,8 @@ class Pipeline:
         self.world.add(placed, Shape(limits, self.settings.scan.max_height, robot.corners(), depth.min_range))
 
     def __call__(self, job: Job) -> Result:
-        mode, watcher = job.camera.settings.watcher, self._watchers[job.camera.name]
+        mode = "none" if job.sweep.planar else job.camera.settings.watcher  # one line cannot show a slip
+        watcher = self._watchers[job.camera.name]
         finding = Finding(State.UNWATCHED) if mode == "none" else watcher.finding
         applied = finding if mode == "correct" and finding.state is State.SLIPPED else NOTHING
         projected = self.project(job.retimed(applied.time_offset_s) if applied.time_offset_s else job, applied.turn)
@@ -99,20 +101,24 @@ class Pipeline:
         """`unguided` keeps the image from the network."""
         settings = settings or self.settings  # one reading, as they may change meanwhile
         K, seen = projected.K, projected.camera.rectify.seen
-        if (count := sum(int(np.count_nonzero(layer > 0)) for layer in projected.layers)) < LEAST_RETURNS:
+        least = 0 if projected.planar else LEAST_RETURNS  # a line may well pass the image by
+        if (count := sum(int(np.count_nonzero(layer > 0)) for layer in projected.layers)) < least:
             raise FaultError(
                 Cause.NO_RETURNS,
                 f"only {count} of the cloud's {sum(map(len, projected.clouds))} returns land in the image. "
                 "Check the extrinsics, and that the LiDAR covers the camera's view",
             )
         surfaces, memory, recalled, previous = self._recall(projected, settings)
-        sparse, origin = projected.visible(recalled.blind if recalled else None)
+        previous = None if unguided else previous
         self.stopwatch.lap("recall")
 
-        self.completer.max_relative_sigma = settings.depth.max_relative_sigma
-        guide = np.zeros_like(projected.rgb) if unguided else projected.rgb
-        past, previous = recalled and recalled.past, None if unguided else previous
-        completion = self.completer.complete(guide, sparse, K, origin, past, previous)
+        if projected.planar:
+            completion = complete_upright(projected.clouds, projected.floor, K, projected.rgb.shape)
+        else:
+            sparse, origin = projected.visible(recalled.blind if recalled else None)
+            self.completer.max_relative_sigma = settings.depth.max_relative_sigma
+            guide = np.zeros_like(projected.rgb) if unguided else projected.rgb
+            completion = self.completer.complete(guide, sparse, K, origin, recalled and recalled.past, previous)
         if recalled:
             recalled.confirm(*completion, K[0, 0])
         trusted = completion.trusted if seen is None else completion.trusted & seen
@@ -120,7 +126,7 @@ class Pipeline:
         count = sum(share_rows(_publish, settings.threads, len(depth), completion.depth, trusted, *limits, depth))
         if (box := settings.robot.corners()) is not None:
             count -= _cut_out(depth, projected, box)
-        if count < LEAST_RETURNS:
+        if count < least:
             text = f"only {count} pixels are trusted and in range. Check depth.min_range and depth.max_range"
             raise FaultError(Cause.NOTHING_TRUSTED, text)
         self.stopwatch.lap("complete")

@@ -33,6 +33,11 @@ class Projected(NamedTuple):
         return self.clouds[0]
 
     @property
+    def planar(self) -> bool:
+        """Whether there are only planar LiDARs."""
+        return self.job.sweep.planar
+
+    @property
     def camera_from_lidar(self) -> np.ndarray:
         return rigid(np.eye(3), self.camera.shift) @ self.job.sightings[0].camera_from_lidar
 

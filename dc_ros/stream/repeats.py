@@ -59,8 +59,8 @@ class SweepRepeats(Repeats):
         self._changes: list[tuple[float, float]] = []  # between those: of the returns, and of the pose (m)
 
     def judge(self, placed: Placed) -> None:
-        if self.add(placed.sweep.points, placed.middle_ns):
-            self._distinct.append(placed)
+        if self.add(placed.sweep.points, placed.middle_ns) or not len(placed.sweep.points):
+            self._distinct.extend([placed] if len(placed.sweep.points) else [])
             self._changes = []
         elif self.lasting and len(self._distinct) == self._distinct.maxlen and not self.frozen:
             pairs = combinations(self._distinct, 2)

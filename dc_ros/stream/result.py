@@ -17,6 +17,11 @@ from dc_ros.stream.settings import Settings
 from dc_ros.stream.surroundings import Surroundings
 from dc_ros.world.poses import Tracking
 
+NO_FLOOR = (
+    "the floor is unknown: a planar LiDAR cannot see it, and TF has no base_footprint or base_link below the LiDAR. "
+    "Set robot.frame to a frame that lies on the floor"
+)
+
 
 class Result(NamedTuple):
     projected: Projected
@@ -36,6 +41,8 @@ class Result(NamedTuple):
     def dense(self) -> np.ndarray:
         """The dense picture, which is worked out at each call."""
         projected = self.projected
+        if projected.planar:
+            return self.completion.depth.copy()
         return dense_picture(
             projected.rgb, projected.sparse, projected.K, self.completion, self.previous, projected.floor
         )
@@ -44,7 +51,12 @@ class Result(NamedTuple):
         job = self.job
         times = now_s, now_s - job.arrival_s, (job.image.stamp_ns - job.sweep.stamp_ns) / 1e9
         motion = job.motion.state, job.motion_note, job.sweep.timing
-        return Served(*times, self.coverage, *motion, self.memory, self.finding.state.value, self.slip)
+        return Served(*times, self.coverage, *motion, self.memory, self.finding.state.value, self.slip, self.floorless)
+
+    @property
+    def floorless(self) -> str:
+        """How to give the floor, where nothing can find it. Else empty."""
+        return NO_FLOOR if self.projected.planar and self.projected.floor.height_m is None else ""
 
     @property
     def slip(self) -> str:

@@ -7,6 +7,7 @@ from dc_ros.completion.completer import DepthCompleter
 from dc_ros.completion.frame import Past, Previous
 from dc_ros.completion.picture import CAMERA_UP, dense_picture
 from dc_ros.completion.pixels import Completion
+from dc_ros.completion.upright import complete_upright
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.points import thinned
 from dc_ros.geometry.projection import unproject
@@ -66,6 +67,7 @@ def warm_up(pipeline: Pipeline) -> None:
     remap(result.projected.rgb, *np.zeros((2, 1, 1), np.float32))  # nor does its lens distort
     thinned(result.projected.points, 1)  # nor are its sweeps large
     fit_floor(result.projected.points, CAMERA_UP)  # nor is its floor unknown
+    complete_upright(result.projected.clouds, result.projected.floor, result.projected.K, (1, 1))  # nor is it planar
     matching.warm_up()
     for output in OUTPUTS.values():
         output.make(result)

@@ -21,6 +21,7 @@ INSET_M = F(0.03)  # a beam this near a face's top or bottom may have passed it 
 # A beam has passed through a level surface if it is this near: on its far side, or on the side that the sensor sees.
 INSIDE_M, OUTSIDE_M = F(0.02), F(0.003)
 TALL_M = F(0.15)  # a hit beside a smaller face may be on the same thing. Beside a taller one, it is on the floor
+SWAY_M, SWAY_SHARE = F(0.02), F(0.01)  # how far one scan may pass above or below the last
 BLIND_M = F(1)  # nearer, a LiDAR may give no return from what is there
 
 # A bin has its own nearest return's reach, which is 0 for none. With the two beside it, it has the other three.
@@ -65,6 +66,13 @@ def beams_of(points: np.ndarray, field: np.ndarray, sensor_from_level: np.ndarra
     bins, next_rows = _binned(points, rows, columns, reaches)
     spans = Spans(*_spans(points, rows, columns, reaches, bins, next_rows))
     return Beams(bins, next_rows, first_row, field, sensor_from_level.astype(F)), spans
+
+
+def scan_beams(points: np.ndarray, field: np.ndarray, sensor_from_level: np.ndarray) -> tuple[Beams, Spans]:
+    """Of a planar LiDAR. No beam shows how far a face goes on, so each is given what a swaying body needs."""
+    beams, spans = beams_of(points, field, sensor_from_level)
+    spans.down_up[:] = SWAY_M + SWAY_SHARE * np.linalg.norm(points, axis=1, keepdims=True)
+    return beams, spans
 
 
 @inline

@@ -41,9 +41,7 @@ class Floor:
             self._sweeps = 0
         self._sweeps, self._based = self._sweeps + 1, base is not None
         own_z = np.array([0.0, 0, 1])
-        lidar_from_own, below_base = np.eye(4), None
-        if base:
-            lidar_from_own, below_base = base.lidar_from_base, Plane(own_z, 0.0).seen_from(base.lidar_from_base)
+        lidar_from_own, below_base = (base.lidar_from_base, _of_base(base)) if base else (np.eye(4), None)
         if not (base and base.on_floor) and (self._sweeps < FIT_EVERY or self._sweeps % FIT_EVERY == 0):
             # On most rigs, one of the two sensors is level.
             ups = [below_base.up] if below_base else [own_z] + [camera_up] * (camera_up is not None)
@@ -52,9 +50,21 @@ class Floor:
         if self._fits:
             *up, height_m = np.median(self._fits, axis=0).tolist()
             return Plane(own_z if base else _unit(np.array(up)), height_m).seen_from(lidar_from_own)
-        if below_base:
-            return below_base if (below_base.height_m or 0) > LEAST_HEIGHT_M else Plane(below_base.up, None)
+        if base:
+            return stated_floor(base, camera_up)
         return Plane(own_z if camera_up is None or own_z @ camera_up > TILTED else camera_up, None)
+
+
+def stated_floor(base: Base | None, camera_up: np.ndarray | None) -> Plane:
+    """As TF has it, which is all that a planar LiDAR can go by. One without a base is level, but maybe upside down."""
+    if base is None:
+        return Plane(np.array([0.0, 0, -1 if camera_up is not None and camera_up[2] < 0 else 1]), None)
+    floor = _of_base(base)
+    return floor if (floor.height_m or 0) > LEAST_HEIGHT_M else Plane(floor.up, None)
+
+
+def _of_base(base: Base) -> Plane:
+    return Plane(np.array([0.0, 0, 1]), 0.0).seen_from(base.lidar_from_base)
 
 
 def level_frame(up: np.ndarray, ahead: np.ndarray, otherwise: np.ndarray) -> np.ndarray:

@@ -10,8 +10,8 @@ from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.kernels import F
 from dc_ros.limits import MAX_POINTS
 from dc_ros.world import terrain
-from dc_ros.world.beams import Spans, beams_of, no_field, widen_field
-from dc_ros.world.floor import Floor, Plane, level_frame
+from dc_ros.world.beams import Spans, beams_of, no_field, scan_beams, widen_field
+from dc_ros.world.floor import Floor, Plane, level_frame, stated_floor
 from dc_ros.world.gravity import Gravity
 from dc_ros.world.ground import BRIDGED, SEEN, Ground, Limits, add_lowest, find_ground, no_lowest
 from dc_ros.world.placed import Placed, Survey
@@ -86,7 +86,10 @@ class World:
         base, cameras, lead_from_lidar = placed.rig
         if lead_from_lidar is None:
             camera_up = -cameras[0][1, :3] if cameras else None
-            floor = self._floor = self._floors[placed.lidar].update(placed.returns, base, camera_up)
+            if placed.sweep.planar:
+                floor = self._floor = stated_floor(base, camera_up)
+            else:
+                floor = self._floor = self._floors[placed.lidar].update(placed.returns, base, camera_up)
         else:
             floor = self._floor.seen_from(invert(lead_from_lidar))
         if base and (height_m := floor.seen_from(invert(base.lidar_from_base)).height_m):
@@ -109,8 +112,14 @@ class World:
         if placed.tracking is Tracking.CONTRADICTED:
             limits = limits._replace(step_m=max(limits.step_m, TWISTED_M))
 
-        beams, spans = beams_of(points, field, lidar_from_level)
+        planar = self.tracker.lead is not None and self.tracker.lead.sweep.planar  # and so are all the others
+        beams, spans = (scan_beams if planar else beams_of)(points, field, lidar_from_level)
         least = terrain.least_heights(points, spans, beams, 0.0 if plane is None else plane[0], limits.step_m)
+        if planar:  # all that it hits is an obstacle, and it shows nothing of the ground
+            self.surfaces.judge(placed.lidar, self.time_s(placed), beams, places)
+            ground = self._ground(points[:0], Spans(*(part[:0] for part in spans)), places, least, plane, limits)
+            heights = np.maximum(ground.heights(points)[0], F(limits.step_m))
+            return Survey(lidar_from_level, floor, beams, ground, points, heights, points[:0], points[:0]), spans
         ground = self._ground(points, spans, places, least, plane, limits)
         wet, shares = terrain.reflections(points, beams, ground)
         if mended := len(wet) >= LEAST_REFLECTIONS:
