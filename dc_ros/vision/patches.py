@@ -10,25 +10,78 @@ import cv2
 import numpy as np
 
 from dc_ros.kernels import F, U, inline, kernel
+from dc_ros.vision.triangulation import invert_in_place
 
 RADIUS = 5
 SIDE = 2 * RADIUS + 1
 AREA = SIDE * SIDE
-MARGIN = RADIUS + 3
+PADDED = 128  # AREA, as whole vectors
+MARGIN = 10  # pixels at the rim in which no corner is looked for
 FAINTEST = 4e-5  # in cornerMinEigenVal's units: a corner of about six grey levels
-STIFFNESS = 1.0  # of the warp, against the image's evidence
-STEPS = 6
+STIFFNESS = 0.2  # of the warp, against the image's evidence
+STEPS = 4
+WORST_STRETCH = 0.3  # beyond it, a patch is cut anew
+ROUNDNESS = 0.07  # the determinant of the slopes' moments over their squared trace: 0 on an edge, and 0.25 at most
 
 
-class Match(NamedTuple):
-    misfit: np.ndarray  # what is left of the difference, as a share of the patch's contrast. Infinite outside the image
-    spread: np.ndarray  # [n, 3]: the xx, xy and yy of the position's covariance, in pixels
+class Patches(NamedTuple):
+    """A row for each track. The functions here take the rows in use."""
+
+    pixels: np.ndarray
+    looks: np.ndarray  # the grey levels, with a rim for their slopes
+    warps: np.ndarray  # 2x2, from there to the present image
+
+    @staticmethod
+    def blank(count: int) -> "Patches":
+        return Patches(np.zeros((count, 2)), np.zeros((count, SIDE + 2, SIDE + 2), F), np.zeros((count, 2, 2)))
+
+    def begin(self, rows: np.ndarray, pixels: np.ndarray, grey: np.ndarray) -> None:
+        self.pixels[rows], self.warps[rows] = pixels, 0  # which counts as stretched
+        renew(self, rows, grey)
 
 
-def find_corners(half: np.ndarray, taken: np.ndarray, cell: int, most: int) -> np.ndarray:
-    """The best corner of each cell that holds none of `taken`. All are in pixels of the image twice `half`'s size."""
+def find_corners(grey: np.ndarray, half: np.ndarray, taken: np.ndarray, cell: int, most: int) -> np.ndarray:
+    """The best corner of each cell of `half` that holds none of `taken`. They are pixels of `grey`."""
     found = _best_of_cells(cv2.cornerMinEigenVal(half, 3), taken / 2, cell)
-    return 2 * found[np.argsort(-found[:, 2], kind="stable")[:most], :2]
+    return _tips(grey, 2 * found[np.argsort(-found[:, 2], kind="stable")[:most], :2])
+
+
+@inline
+def _moments(slopes: np.ndarray, top: int, left: int, side: int) -> tuple[float, float]:
+    """Their determinant and trace, over a square."""
+    xx = xy = yy = F(0)
+    for y in range(side):
+        for x in range(side):
+            across, down = slopes[0, U(top + y), U(left + x)], slopes[1, U(top + y), U(left + x)]
+            xx, xy, yy = xx + across * across, xy + across * down, yy + down * down
+    return xx * yy - xy * xy, xx + yy
+
+
+@kernel
+def _tips(grey: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """A corner is found a few pixels beside its tip, where it would give its depth to what lies behind.
+
+    Those that turn out to be edges are left out.
+    """
+    slopes, count = np.empty((2, 9, 9), F), 0
+    for i in range(len(pixels)):
+        left, top = int(pixels[i, 0]) - 4, int(pixels[i, 1]) - 4
+        for y in range(9):
+            for x in range(9):
+                v, u = U(top + y), U(left + x)
+                slopes[0, y, x] = F(grey[v, u + U(1)]) - F(grey[v, u - U(1)])
+                slopes[1, y, x] = F(grey[v + U(1), u]) - F(grey[v - U(1), u])
+        determinant, trace = _moments(slopes, 0, 0, 9)
+        if determinant <= ROUNDNESS * trace**2:
+            continue
+        most = -np.inf
+        for y in range(7):
+            for x in range(7):
+                own = _moments(slopes, y, x, 3)[0]
+                if own > most:
+                    most, pixels[count, 0], pixels[count, 1] = own, left + x + 1, top + y + 1
+        count += 1
+    return pixels[:count]
 
 
 @kernel
@@ -42,7 +95,7 @@ def _best_of_cells(strength: np.ndarray, taken: np.ndarray, cell: int) -> np.nda
         for y in range(max(v - apart, 0), min(v + apart + 1, height)):
             for x in range(max(u - apart, 0), min(u + apart + 1, width)):
                 strength[y, x] = np.inf  # so its neighbours are no peaks
-    found, count, margin = best.reshape(-1, 3), 0, MARGIN // 2 + 1
+    found, count, margin = best.reshape(-1, 3), 0, MARGIN // 2
     for row in range(full.shape[0]):
         for column in range(full.shape[1]):
             if full[row, column]:
@@ -76,95 +129,81 @@ def _inside(grey: np.ndarray, u: float, v: float, reach_u: float, reach_v: float
 
 
 @kernel
-def cut(grey: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The patches around the pixels, each with a rim for its slopes. One that leaves the image is blank."""
-    patches = np.zeros((len(pixels), SIDE + 2, SIDE + 2), F)
-    for i in range(len(pixels)):
-        if _inside(grey, pixels[i, 0], pixels[i, 1], RADIUS + 1, RADIUS + 1):
-            left, top = F(pixels[i, 0] - RADIUS - 1), F(pixels[i, 1] - RADIUS - 1)
+def renew(patches: Patches, rows: np.ndarray, grey: np.ndarray) -> None:
+    """Cuts anew those that are stretched too far to be matched well."""
+    for row in rows:
+        u, v, stretch = patches.pixels[row, 0], patches.pixels[row, 1], 0.0
+        for j in range(2):
+            for k in range(2):
+                stretch = max(stretch, abs(patches.warps[row, j, k] - (j == k)))
+        if stretch > WORST_STRETCH and _inside(grey, u, v, RADIUS + 1, RADIUS + 1):
+            patches.warps[row, 0, 0] = patches.warps[row, 1, 1] = 1
+            patches.warps[row, 0, 1] = patches.warps[row, 1, 0] = 0
             for y in range(SIDE + 2):
                 for x in range(SIDE + 2):
-                    patches[i, y, x] = _sample(grey, left + F(x), top + F(y))
-    return patches
-
-
-def match(grey: np.ndarray, patches: np.ndarray, pixels: np.ndarray, warps: np.ndarray) -> Match:
-    """Moves `pixels` and the 2x2 `warps` to where the patches fit best. Exposure may have changed."""
-    found = Match(np.full(len(pixels), np.inf), np.zeros((len(pixels), 3)))
-    _match(grey, patches, pixels, warps, *found)
-    return found
+                    patches.looks[row, y, x] = _sample(grey, F(u + (x - RADIUS - 1)), F(v + (y - RADIUS - 1)))
 
 
 @inline
 def _dot(first: np.ndarray, j: int, second: np.ndarray, k: int) -> float:
     total = F(0)
-    for at in range(first.shape[1]):
+    for at in range(PADDED):
         total += first[j, at] * second[k, at]
     return total
 
 
 @inline
-def _centre(rows: np.ndarray, j: int) -> None:
+def _centre(terms: np.ndarray, j: int) -> None:
     mean = F(0)
     for at in range(AREA):
-        mean += rows[j, at]
+        mean += terms[j, at]
     mean /= F(AREA)
     for at in range(AREA):
-        rows[j, at] -= mean
+        terms[j, at] -= mean
 
 
 @inline
-def _invert(matrix: np.ndarray) -> None:
-    """In place. It is positive definite, so no pivot need be chosen."""
-    for k in range(6):
-        pivot = 1 / matrix[k, k]
-        matrix[k, k] = 1
-        for j in range(6):
-            matrix[k, j] *= pivot
-        for i in range(6):
-            if i != k:
-                factor = matrix[i, k]
-                matrix[i, k] = 0
-                for j in range(6):
-                    matrix[i, j] -= factor * matrix[k, j]
-
-
-@inline
-def _linearise(patches: np.ndarray, i: int, rows: np.ndarray) -> None:
-    """Rows 0 to 5 are how the patch changes with its shift and its warp, and row 6 is the patch."""
+def _linearise(looks: np.ndarray, row: int, terms: np.ndarray) -> None:
+    """Terms 0 to 5 are how the patch changes with its shift and its warp, and term 6 is the patch."""
     for y in range(SIDE):
         for x in range(SIDE):
             at, right, down = U(y * SIDE + x), F(x - RADIUS), F(y - RADIUS)
-            along_u = F(0.5) * (patches[i, y + 1, x + 2] - patches[i, y + 1, x])
-            along_v = F(0.5) * (patches[i, y + 2, x + 1] - patches[i, y, x + 1])
-            rows[0, at], rows[2, at], rows[3, at] = along_u, along_u * right, along_u * down
-            rows[1, at], rows[4, at], rows[5, at] = along_v, along_v * right, along_v * down
-            rows[6, at] = patches[i, y + 1, x + 1]
+            along_u = F(0.5) * (looks[row, y + 1, x + 2] - looks[row, y + 1, x])
+            along_v = F(0.5) * (looks[row, y + 2, x + 1] - looks[row, y, x + 1])
+            terms[0, at], terms[2, at], terms[3, at] = along_u, along_u * right, along_u * down
+            terms[1, at], terms[4, at], terms[5, at] = along_v, along_v * right, along_v * down
+            terms[6, at] = looks[row, y + 1, x + 1]
     for j in range(7):
-        _centre(rows, j)
+        _centre(terms, j)
 
 
 @kernel
-def _match(
-    grey: np.ndarray, patches: np.ndarray, pixels: np.ndarray, warps: np.ndarray, misfit: np.ndarray, spread: np.ndarray
-) -> None:
-    """Inverse compositional Gauss-Newton (Baker and Matthews, 2004)."""
-    rows, seen = np.zeros((7, 128), F), np.zeros((1, 128), F)  # padded, to vectorise
+def match(
+    patches: Patches, rows: np.ndarray, grey: np.ndarray, starts: np.ndarray, growth: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Moves and warps each patch to where it fits, by inverse compositional Gauss-Newton (Baker and Matthews, 2004).
+
+    Gives what is left of the difference, as a share of the patch's contrast, and the xx, xy and yy of the position's
+    covariance. Exposure may have changed. A patch that has left the image has an infinite misfit.
+    """
+    misfit, spread, warps = np.full(len(rows), np.inf), np.zeros((len(rows), 3)), patches.warps
+    terms, seen = np.zeros((7, PADDED), F), np.zeros((1, PADDED), F)
     inverse, pull, step, bent = np.empty((6, 6)), np.empty(6), np.empty(6), np.empty(6)
-    for i in range(len(pixels)):
-        _linearise(patches, i, rows)
-        contrast = _dot(rows, 6, rows, 6)
+    for i, row in enumerate(rows):
+        _linearise(patches.looks, row, terms)
+        contrast = _dot(terms, 6, terms, 6)
         if contrast < 1:
             continue
         stiffness = STIFFNESS * contrast
         for j in range(6):
             for k in range(j + 1):
-                inverse[j, k] = inverse[k, j] = _dot(rows, j, rows, k)
+                inverse[j, k] = inverse[k, j] = _dot(terms, j, terms, k)
             inverse[j, j] += stiffness if j >= 2 else 1e-3
             bent[j] = 0
-        _invert(inverse)
-        u, v = pixels[i, 0], pixels[i, 1]
-        a, b, c, d = warps[i, 0, 0], warps[i, 0, 1], warps[i, 1, 0], warps[i, 1, 1]
+        invert_in_place(inverse, 6)
+        u, v = starts[i, 0], starts[i, 1]
+        a, b = growth[i] * warps[row, 0, 0], growth[i] * warps[row, 0, 1]
+        c, d = growth[i] * warps[row, 1, 0], growth[i] * warps[row, 1, 1]
         left = np.inf
         for _ in range(STEPS):
             if not _inside(grey, u, v, RADIUS * (abs(a) + abs(b)), RADIUS * (abs(c) + abs(d))):
@@ -176,11 +215,11 @@ def _match(
                     seen[0, U(y * SIDE + x)] = _sample(grey, first_u + F(a) * F(x), first_v + F(c) * F(x))
             _centre(seen, 0)
             gain = F(np.sqrt(contrast / (_dot(seen, 0, seen, 0) + 1e-3)))
-            for at in range(128):
-                seen[0, at] = gain * seen[0, at] - rows[6, at]
+            for at in range(PADDED):
+                seen[0, at] = gain * seen[0, at] - terms[6, at]
             left = _dot(seen, 0, seen, 0) if 0.5 < gain < 2 else np.inf
             for j in range(6):
-                pull[j] = _dot(rows, j, seen, 0) - stiffness * bent[j]
+                pull[j] = _dot(terms, j, seen, 0) - stiffness * bent[j]
             for j in range(6):
                 step[j] = 0
                 for k in range(6):
@@ -200,5 +239,6 @@ def _match(
                 noise * inverse[0, 1],
                 noise * inverse[1, 1],
             )
-            pixels[i, 0], pixels[i, 1] = u, v
-            warps[i, 0, 0], warps[i, 0, 1], warps[i, 1, 0], warps[i, 1, 1] = a, b, c, d
+            patches.pixels[row, 0], patches.pixels[row, 1] = u, v
+            warps[row, 0, 0], warps[row, 0, 1], warps[row, 1, 0], warps[row, 1, 1] = a, b, c, d
+    return misfit, spread

@@ -7,24 +7,23 @@ import cv2
 import numpy as np
 
 from dc_ros.geometry.projection import resized_intrinsics
-from dc_ros.geometry.rigid import apply, invert, rigid
+from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.kernels import kernel
-from dc_ros.vision import patches
-from dc_ros.vision.triangulation import NEAREST_M, Errors, Sight, find_sway, variances
+from dc_ros.vision.patches import Patches, find_corners, match, renew
+from dc_ros.vision.triangulation import Rays, locate, triangulate
 from dc_ros.world.album import Shot
 
 FOCAL, PIXELS = 520, 260_000  # of the image that is worked on, at most
 LEAST_SIDE = 32
-SOONEST_NS, BLURRED_NS, GAP_NS = 60_000_000, 250_000_000, 550_000_000
-BLURRED = 0.75  # of the last image's sharpness
-WORST_MISFIT = 0.3
-WORST_STRETCH = 0.35  # beyond it, a patch is cut anew
-GATE = 3.0  # sigmas
+SOONEST_NS, BLURRED_NS, GAP_NS = 60_000_000, 250_000_000, 550_000_000  # after the last image that was used
+BLURRED = 0.75  # of that image's sharpness
+WORST_MISFIT = 0.4
+PIXEL = 0.12  # the least error of a position
+SPREAD = 3.0  # times the sigma of a match, which takes the errors of its pixels for independent
 LEAST_VIEWS = 3  # after the first
-WORST_SIGMA = 0.05
-LEAST_SIGMA = 0.005
-DOUBT = 1.0
-LOOSE = 0.1
+WORST_STRAIN = 1.5  # junctions that slide and things that creep stay inside the gate, but strain it view after view
+LEAST_SIGMA, WORST_SIGMA = 0.01, 0.05  # the least is that of the distance travelled
+CELLS = 2.5  # for each track, as many hold no corner
 
 
 class Tracked(NamedTuple):
@@ -32,27 +31,12 @@ class Tracked(NamedTuple):
     sigma: np.ndarray  # float32 [n]: the standard deviation of the depth, as a share of it
 
 
-class _Corners(NamedTuple):
-    """A row for each track."""
-
-    pixels: np.ndarray
-    patches: np.ndarray
-    warps: np.ndarray
-    rays: np.ndarray  # on which it was first seen: a unit vector in the world
-    origins: np.ndarray
-    nearness: np.ndarray  # 1 / range along that ray; a guess while its weight is 0
-    weight: np.ndarray  # of all its views
-    best: np.ndarray  # the weight of the best one. Their errors are alike, so the others add no certainty
-    views: np.ndarray
-
-    def only(self, kept: np.ndarray) -> "_Corners":
-        return _Corners(*(column[kept] for column in self))
-
-
 class _Image(NamedTuple):
+    shot: Shot
     grey: np.ndarray
     half: np.ndarray
-    K: np.ndarray
+    focal: np.ndarray  # of `grey`, across and down
+    centre: np.ndarray
     sharpness: float
 
     @staticmethod
@@ -64,163 +48,129 @@ class _Image(NamedTuple):
         while grey.shape[1] >= 2 * size[0] and grey.shape[0] >= 2 * size[1]:
             grey = cv2.resize(grey, (grey.shape[1] // 2, grey.shape[0] // 2))
         grey = cv2.GaussianBlur(cv2.resize(grey, size), (3, 3), 0)
-        half = cv2.pyrDown(grey)
-        return _Image(grey, half, resized_intrinsics(shot.K, size[0] / width, size[1] / height), _sharpness(half))
+        half, K = cv2.pyrDown(grey), resized_intrinsics(shot.K, size[0] / width, size[1] / height)
+        return _Image(shot, grey, half, K.diagonal()[:2], K[:2, 2], _sharpness(half))
 
     def on_plane(self, pixels: np.ndarray) -> np.ndarray:
-        """[2, n], at a depth of 1."""
-        return np.ascontiguousarray(((pixels - self.K[:2, 2]) / self.K.diagonal()[:2]).T)
+        return (pixels - self.centre) / self.focal
 
 
 class Tracks:
     """One camera's. It follows at most `most` corners, and its time grows with them."""
 
     def __init__(self, most: int = 500) -> None:
-        self._most = most
-        self._last: tuple[Shot, _Image, _Corners, Tracked] | None = None  # of the last image that was used
+        self._patches, self._rays = Patches.blank(most), Rays.blank(most)
+        self._rows = np.arange(0)  # of both, that are in use
+        self._last: _Image | None = None  # that was used
         self._stamp_ns = 0
-        self._world_from_camera = np.eye(4)  # the steps with their sway, so it drifts from the world's own
+        self._world_from_camera = np.eye(4)  # from the steps with their sway, so it drifts from the world's own
 
     def follow(self, shot: Shot) -> Tracked:
         """The points that are well determined. Images that come too soon, or are blurred, only carry them along."""
-        if not self._continues(shot):
-            self._last = None
+        last = self._last if self._continues(shot) else None
         self._stamp_ns = shot.stamp_ns
-        if self._last is None:
-            image, self._world_from_camera = _Image.of(shot), np.eye(4)
-            tracked = Tracked(np.zeros((0, 3), np.float32), np.zeros(0, np.float32))
-            if min(image.grey.shape) >= LEAST_SIDE:
-                self._last = shot, image, self._replenished(self._born(image, np.zeros((0, 2))), image), tracked
-            return tracked
-
-        last, earlier, corners, tracked = self._last
-        step, waited_ns = invert(last.world_from_camera) @ shot.world_from_camera, shot.stamp_ns - last.stamp_ns
+        if last is None:
+            self._restart(_Image.of(shot))
+            return self._determined(np.eye(4))
+        step = invert(last.shot.world_from_camera) @ shot.world_from_camera
+        waited_ns = shot.stamp_ns - last.shot.stamp_ns
         if waited_ns < SOONEST_NS:
-            return _carried(tracked, step)
+            return self._determined(step)
         image = _Image.of(shot)
-        if waited_ns < BLURRED_NS and image.sharpness < BLURRED * earlier.sharpness:
-            return _carried(tracked, step)
-        self._world_from_camera = self._world_from_camera @ step
-        corners, spread = self._found_again(corners, earlier, image)
-        corners = self._triangulated(corners, spread, image, float(np.linalg.norm(step[:3, 3])))
-        tracked = self._determined(corners)
-        self._last = shot, image, self._replenished(corners, image), tracked
-        return Tracked(tracked.points.copy(), tracked.sigma.copy())
+        if waited_ns < BLURRED_NS and image.sharpness < BLURRED * last.sharpness:
+            return self._determined(step)
+        if len(self._rows):
+            self._advance(last, image, step)
+        renew(self._patches, self._rows, image.grey)
+        self._replenish(image)
+        self._last = image
+        return self._determined(np.eye(4))
 
     def _continues(self, shot: Shot) -> bool:
         if self._last is None:
             return False
-        last = self._last[0]
+        last = self._last.shot
         in_time = self._stamp_ns <= shot.stamp_ns <= last.stamp_ns + GAP_NS
         return in_time and shot.rgb.shape == last.rgb.shape and np.array_equal(shot.K, last.K)
 
-    def _sight(self, corners: _Corners) -> Sight:
-        return Sight.of(corners.rays, corners.origins, self._world_from_camera)
+    def _restart(self, image: _Image) -> None:
+        self._rows, self._last, self._world_from_camera = np.arange(0), None, np.eye(4)
+        if min(image.grey.shape) >= LEAST_SIDE:
+            self._last = image
+            self._replenish(image)
 
-    def _found_again(self, corners: _Corners, earlier: _Image, image: _Image) -> tuple[_Corners, np.ndarray]:
+    def _advance(self, last: _Image, image: _Image, step: np.ndarray) -> None:
         """Lucas-Kanade goes from where the pose puts a corner to near its place, and its patch does the rest."""
-        directions = self._sight(corners).directions(corners.nearness) @ image.K.T
-        expected = np.clip(directions[:, :2] / np.maximum(directions[:, 2:], 1e-3), -1e4, 1e4)
-        for chosen, levels in ((corners.views == 0, 2), (corners.views > 0, 1)):
-            if chosen.any():
-                start, guess = ((each[chosen] / 2).astype(np.float32) for each in (corners.pixels, expected))
-                found = cv2.calcOpticalFlowPyrLK(
-                    earlier.half,
-                    image.half,
-                    start,
-                    guess,
-                    winSize=(8, 8),
-                    maxLevel=levels,
-                    criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.1),
-                    flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-                )[0]
-                corners.pixels[chosen] = 2 * found.reshape(-1, 2)
-        misfit, spread = patches.match(image.grey, corners.patches, corners.pixels, corners.warps)
-        kept = misfit < WORST_MISFIT
-        return corners.only(kept), spread[kept]
+        rows, patches, pose = self._rows, self._patches, self._world_from_camera @ step
+        before, now = (locate(self._rays, rows, invert(each))[0] for each in (self._world_from_camera, pose))
+        forward = np.maximum(now[:, 2:], 1e-3)
+        expected = now[:, :2] / forward * image.focal + image.centre
+        starts = _flowed(last.half, image.half, patches.pixels[rows], expected)
+        misfit, spread = match(patches, rows, image.grey, starts, np.clip(before[:, 2] / forward[:, 0], 0.7, 1.4))
+        rows, spread = rows[misfit < WORST_MISFIT], spread[misfit < WORST_MISFIT]
+        spread = (SPREAD**2 * spread + (PIXEL**2, 0, PIXEL**2)) / image.focal.prod()
+        seen = image.on_plane(patches.pixels[rows])
+        agreeing, self._world_from_camera = triangulate(self._rays, rows, seen, spread, pose)
+        self._rows = rows[agreeing]
 
-    def _triangulated(self, corners: _Corners, spread: np.ndarray, image: _Image, step_m: float) -> _Corners:
-        """Takes the present view into each nearness. A corner that it contradicts has moved or slid, and is dropped."""
-        seen, sight, nearness = image.on_plane(corners.pixels), self._sight(corners), corners.nearness
-        errors = Errors.of(sight, nearness, seen)
-        variance = variances(errors, sight, nearness, spread, image.K[0, 0])
-        doubt = 1 / (corners.best + NEAREST_M**2)
-        # Along its line, a point only steadies the rotation. More would let an error of the depths keep itself up.
-        loose = variance.copy()
-        loose[0] += errors.parallax**2 * (doubt + (LOOSE * nearness) ** 2)
-        sway, swayed = find_sway(errors, seen, loose)
-        self._world_from_camera = self._world_from_camera @ sway
+    def _replenish(self, image: _Image) -> None:
+        """A new corner is first looked for as if it were as near as its neighbour."""
+        rows, patches, rays, pose = self._rows, self._patches, self._rays, self._world_from_camera
+        vacant = np.ones(len(patches.pixels), bool)
+        vacant[rows] = False
+        cell = max(round(math.sqrt(image.half.size / (CELLS * len(vacant)))), 3)
+        pixels = find_corners(image.grey, image.half, patches.pixels[rows], cell, len(vacant) - len(rows))
+        new, known = np.flatnonzero(vacant)[: len(pixels)], rows[rays.views[rows] > 0]
+        nearness = rays.nearness[known] / np.linalg.norm(locate(rays, known, invert(pose))[0], axis=1)
+        u, v = patches.pixels[known].T.astype(np.int32, order="C")
+        rays.begin(new, image.on_plane(pixels), _of_nearest(u, v, nearness, pixels), pose)
+        patches.begin(new, pixels, image.grey)
+        self._rows = np.sort(np.concatenate([rows, new]))
 
-        sight = self._sight(corners)
-        errors = Errors.of(sight, nearness, seen)
-        along, across = variance + swayed
-        strain = errors.along**2 / (along + errors.parallax**2 * doubt) + errors.across**2 / across
-        weight = errors.parallax**2 / along
-        fresh = (weight > 1.1 * corners.best) & (step_m > 0.002)
-        weight *= fresh
-        corners.weight[:] += weight
-        nearness += weight / (corners.weight + NEAREST_M**2) * errors.along / errors.parallax
-        np.maximum(corners.best, weight, out=corners.best)
-        corners.views[:] += fresh
-        possible = nearness * np.sqrt(corners.best) > -GATE
-        return corners.only((strain < GATE**2) & possible)
-
-    def _determined(self, corners: _Corners) -> Tracked:
-        sight = self._sight(corners)
-        directions = sight.directions(corners.nearness)
-        certainty = corners.nearness * np.sqrt(corners.best) * directions[:, 2] / np.maximum(sight.rays[:, 2], 0.1)
-        sigma = np.hypot(DOUBT / np.maximum(certainty, 1e-3), LEAST_SIGMA)
-        kept = (sigma <= WORST_SIGMA) & (corners.views >= LEAST_VIEWS) & (corners.nearness > 0)
-        points = directions[kept] / corners.nearness[kept, None]
+    def _determined(self, step: np.ndarray) -> Tracked:
+        rows = self._rows[self._rays.views[self._rows] >= LEAST_VIEWS]
+        scaled, sigma = locate(self._rays, rows, invert(self._world_from_camera @ step))
+        strain = self._rays.strain[rows]
+        sigma = np.hypot(sigma * np.sqrt(1 + 2 * strain), LEAST_SIGMA)  # errors grow so, indoors and on streets
+        kept = (sigma <= WORST_SIGMA) & (strain <= WORST_STRAIN)
+        points = scaled[kept] / self._rays.nearness[rows[kept], None]
         return Tracked(points.astype(np.float32), sigma[kept].astype(np.float32))
 
-    def _replenished(self, corners: _Corners, image: _Image) -> _Corners:
-        stretched = np.abs(corners.warps - np.eye(2)).reshape(-1, 4).max(axis=1) > WORST_STRETCH
-        corners.patches[stretched] = patches.cut(image.grey, corners.pixels[stretched])
-        corners.warps[stretched] = np.eye(2)
-        cell = max(round(math.sqrt(image.half.size / (1.5 * self._most))), 3)
-        new = self._born(
-            image, patches.find_corners(image.half, corners.pixels, cell, self._most - len(corners.pixels))
-        )
-        known = corners.only(corners.views > 0)
-        if len(known.pixels) and len(new.pixels):
-            nearness = known.nearness / np.linalg.norm(self._sight(known).directions(known.nearness), axis=1)
-            new.nearness[:] = np.clip(nearness[_nearest(known.pixels, new.pixels)], 0, 1 / NEAREST_M)
-        return _Corners(*map(np.concatenate, zip(corners, new, strict=True)))
 
-    def _born(self, image: _Image, pixels: np.ndarray) -> _Corners:
-        count, pose = len(pixels), self._world_from_camera
-        rays = np.column_stack([*image.on_plane(pixels), np.ones(count)]) @ pose[:3, :3].T
-        rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-        warps, origins = np.tile(np.eye(2), (count, 1, 1)), np.tile(pose[:3, 3], (count, 1))
-        return _Corners(pixels, patches.cut(image.grey, pixels), warps, rays, origins, *np.zeros((4, count)))
+def _flowed(earlier: np.ndarray, now: np.ndarray, pixels: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The images are half the size that the pixels are counted in."""
+    found = cv2.calcOpticalFlowPyrLK(
+        earlier,
+        now,
+        (pixels / 2).astype(np.float32),
+        (expected / 2).astype(np.float32),
+        winSize=(8, 8),
+        maxLevel=1,
+        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 5, 0.15),
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )[0]
+    return 2 * found.reshape(-1, 2).astype(np.float64)
 
 
 @kernel
-def _nearest(known: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    nearest = np.zeros(len(pixels), np.int64)
-    for i in range(len(pixels)):
-        least = np.inf
-        for j in range(len(known)):
-            apart = (known[j, 0] - pixels[i, 0]) ** 2 + (known[j, 1] - pixels[i, 1]) ** 2
-            if apart < least:
-                least, nearest[i] = apart, j
-    return nearest
+def _of_nearest(u: np.ndarray, v: np.ndarray, values: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """For each pixel, the value at the nearest (u, v)."""
+    found = np.zeros(len(pixels))
+    for i in range(len(pixels) if len(values) else 0):
+        x, y, least = np.int32(pixels[i, 0]), np.int32(pixels[i, 1]), np.int32(2**31 - 1)
+        for j in range(len(values)):  # the distance with the index in its low bits, so that the least vectorises
+            least = min(least, np.int32(((abs(np.int32(u[j] - x)) + abs(np.int32(v[j] - y))) << 16) + j))
+        found[i] = values[least & 0xFFFF]
+    return found
 
 
 def _sharpness(grey: np.ndarray) -> float:
     """Curvature against slope, across or down, whichever is less. Exposure leaves it alone."""
-    return min(
-        cv2.norm(cv2.Sobel(grey, cv2.CV_16S, 2 * x, 2 * y, ksize=1))
-        / (cv2.norm(cv2.Sobel(grey, cv2.CV_16S, x, y, ksize=1)) + 1)
-        for x, y in ((1, 0), (0, 1))
-    )
-
-
-def _carried(tracked: Tracked, step: np.ndarray) -> Tracked:
-    points = apply(invert(step), tracked.points).astype(np.float32)
-    ahead = points[:, 2] > 0
-    return Tracked(points[ahead], tracked.sigma[ahead] * tracked.points[ahead, 2] / points[ahead, 2])
+    shares = []
+    for lines in (np.ascontiguousarray(grey[::4]), np.ascontiguousarray(grey[:, ::4].T)):
+        slope, curvature = (cv2.norm(cv2.Sobel(lines, cv2.CV_16S, order, 0, ksize=1)) for order in (1, 2))
+        shares.append(curvature / (slope + 1))
+    return min(shares)
 
 
 def warm_up() -> None:
