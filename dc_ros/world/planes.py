@@ -41,13 +41,20 @@ class PlaneIndex:
             self._count += _add(self._keys, self._cells, part, world_from_lidar, time_s, sign, room)
         self._now_s, self.sweeps = time_s, self.sweeps + 1
 
-    def planes(self, points: np.ndarray, world_from_lidar: np.ndarray, coarser: int = 0, last: bool = False) -> Planes:
+    def planes(
+        self,
+        points: np.ndarray,
+        world_from_lidar: np.ndarray,
+        planar: bool = False,
+        coarser: int = 0,
+        last: bool = False,
+    ) -> Planes:
         """In the LiDAR's frame, as `points` are. The search reaches one cell, and twice as far with each `coarser`.
 
-        With `last`, it is of the last sweep alone.
+        With `last`, it is of the last sweep alone. For a `planar` LiDAR, lines stand for upright planes.
         """
         since = self._now_s - KEPT_S * (not last), -np.inf if last else 0.0
-        return Planes(*_planes(self._keys, self._cells, points, world_from_lidar, coarser, since))
+        return Planes(*_planes(self._keys, self._cells, points, world_from_lidar, planar, coarser, since))
 
 
 @kernel
@@ -117,18 +124,26 @@ def _table(old_keys: np.ndarray, old_cells: np.ndarray) -> tuple[np.ndarray, np.
 
 @kernel
 def _planes(
-    keys: np.ndarray, cells: np.ndarray, points: np.ndarray, pose: np.ndarray, coarser: int, since: tuple[float, float]
+    keys: np.ndarray,
+    cells: np.ndarray,
+    points: np.ndarray,
+    pose: np.ndarray,
+    planar: bool,
+    coarser: int,
+    since: tuple[float, float],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    count, around = len(points), np.empty((27, 3))
+    count, around = len(points), np.empty((2 * 27, 3))
     anchors, normals, roughness, cell_m = np.zeros((count, 3)), np.zeros((count, 3)), np.zeros(count), np.ones(count)
     for index, (a, b, c) in enumerate(points):
         own = _level(np.sqrt(a * a + b * b + c * c))
         for level in range(own + coarser, own + COARSER + 1):
             found, nearest = _around(keys, cells, moved(pose, a, b, c), level, since, around)
+            size_m = FINEST_M * (1 << level)
+            if planar:
+                found = _stand_up(around, found, (pose[0, 2], pose[1, 2], pose[2, 2]), size_m)
             if found < 5:
                 continue
             normal, thin, narrow = _flatness(around[:found])
-            size_m = FINEST_M * (1 << level)
             if narrow > (0.25 * size_m) ** 2:  # or it is one line of the beams' pattern
                 for axis in range(3):
                     turned = pose[0, axis], pose[1, axis], pose[2, axis]
@@ -155,6 +170,17 @@ def _around(
                 nearest, least = found, _dot(way, way)
             found += 1
     return found, nearest
+
+
+@inline
+def _stand_up(around: np.ndarray, found: int, up: tuple, half_m: float) -> int:
+    """Makes of each point the top and the bottom of a post. Gives their number."""
+    for n in range(found):
+        height_m = _dot(around[n], up)
+        for axis in range(3):
+            middle = around[n, axis] - height_m * up[axis]
+            around[n, axis], around[found + n, axis] = middle + half_m * up[axis], middle - half_m * up[axis]
+    return 2 * found
 
 
 @inline

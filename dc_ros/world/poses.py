@@ -53,7 +53,13 @@ class Odometry:
         self._index = PlaneIndex()
 
     def locate(
-        self, points: np.ndarray, stamp_ns: int, last: Fix, step: np.ndarray | None, twist: np.ndarray | None
+        self,
+        points: np.ndarray,
+        planar: bool,
+        stamp_ns: int,
+        last: Fix,
+        step: np.ndarray | None,
+        twist: np.ndarray | None,
     ) -> Fix:
         """`points` are deskewed, as well as the motion is known. `step` is TF's, and `twist` the best guess.
 
@@ -61,8 +67,8 @@ class Odometry:
         """
         seconds = (stamp_ns - last.stamp_ns) / 1e9
         if step is not None:
-            return self._checked(Scan.of(points, TO_CHECK), stamp_ns, last, step, seconds)
-        return self._tracked(Scan.of(points, TO_TRACK), stamp_ns, last, twist, seconds)
+            return self._checked(Scan.of(points, TO_CHECK, planar), stamp_ns, last, step, seconds)
+        return self._tracked(Scan.of(points, TO_TRACK, planar), stamp_ns, last, twist, seconds)
 
     def add(self, still: np.ndarray, moving: np.ndarray, fix: Fix) -> None:
         """The returns of a located sweep. The next is registered against those that are still."""
@@ -90,7 +96,7 @@ class Odometry:
         return Fix(Tracking.TF if correction_m < allowed_m else Tracking.CONTRADICTED, stamp_ns, pose, twist)
 
     def _tracked(self, scan: Scan, stamp_ns: int, last: Fix, twist: np.ndarray | None, seconds: float) -> Fix:
-        guess = last.world_from_lidar if twist is None else last.world_from_lidar @ along(twist, seconds)
+        guess = last.world_from_lidar @ (np.eye(4) if twist is None else along(twist * (1 - scan.held), seconds))
         fit = self._from_rest(scan, last, seconds) if twist is None else self._from_guess(scan, last, guess)
         # No vehicle changes its velocity by 2 g. A fit that says so has caught on to something else.
         allowed_m = np.inf if twist is None else 0.04 * scan.range_m + 20 * seconds**2

@@ -22,6 +22,7 @@ WITNESS_RANGES = 4  # times the median. Farther, the beams' own pattern passes f
 THINGS_M = (1.2, 0.9, 0.9, 0.9)  # the radii of what may move: a trolley, and people
 KEPT_PACE = 0.25  # of the robot's step: a point that has shifted less in the LiDAR's frame shows nothing of it
 SLIDE_M, RIVAL = 0.4, 0.1
+OUT_OF_PLANE = np.array([0.0, 0, 1, 1, 1, 0])  # of a twist: the rise, roll and pitch
 SAME_MATCHES_M = 0.02  # a smaller correction finds the same surfaces again
 
 
@@ -29,16 +30,22 @@ class Scan(NamedTuple):
     points: np.ndarray  # float64 [n, 3], one a cell
     range_m: float  # the median
     matched: int  # how many of them are, at most
+    planar: bool
 
     @staticmethod
-    def of(points: np.ndarray, matched: int) -> "Scan":
+    def of(points: np.ndarray, matched: int, planar: bool) -> "Scan":
         ranges = np.linalg.norm(points[:: len(points) // 500 + 1], axis=1)
-        return Scan(cell_means(points), float(np.nanmedian(ranges)), matched)
+        return Scan(cell_means(points), float(np.nanmedian(ranges)) if len(ranges) else 1.0, matched, planar)
 
     @property
     def units(self) -> np.ndarray:
         """Of a twist: a turn counts as the shift that it makes at the median range."""
         return np.repeat([1, self.range_m], 3)
+
+    @property
+    def held(self) -> np.ndarray:
+        """Which of a twist's six parts the LiDAR is taken not to make, as it cannot see them."""
+        return OUT_OF_PLANE * self.planar
 
     def distance_m(self, first: np.ndarray, second: np.ndarray) -> float:
         """About how far a change of pose moves the points."""
@@ -54,6 +61,7 @@ class Fit(NamedTuple):
     agreeing: np.ndarray  # those that lie on it
     slopes: np.ndarray  # of the distance of each of those from its surface, by a twist in the scan's units
     range_m: float  # the scan's
+    held: np.ndarray  # likewise
 
     @property
     def agreement(self) -> float:
@@ -62,14 +70,18 @@ class Fit(NamedTuple):
     @property
     def axes(self) -> np.ndarray:
         """Three directions of travel, from the least resisted to the most."""
-        return np.linalg.eigh(self.slopes[:, :3].T @ self.slopes[:, :3])[1].T
+        return np.linalg.eigh(self._resistance[:3, :3])[1].T
+
+    @property
+    def _resistance(self) -> np.ndarray:
+        return self.slopes.T @ self.slopes + np.diag(1e9 * self.held)
 
     def measured(self, least: float = LEAST_WITNESSES) -> np.ndarray:
-        """Those of six twists that the surfaces measure."""
-        directions = np.linalg.eigh(self.slopes.T @ self.slopes)[1].T
+        """Those of six twists that the surfaces measure, or that are held."""
+        directions = np.linalg.eigh(self._resistance)[1].T
         shifts = directions[:, None, :3] + np.cross(directions[:, None, 3:], self.agreeing / self.range_m)
         witnesses = np.abs(directions @ self.slopes.T) > FACING * np.linalg.norm(shifts, axis=2).clip(min=LEAST_SHIFT)
-        return directions[witnesses.sum(axis=1) >= least]
+        return directions[(witnesses.sum(axis=1) >= least) | (directions**2 @ self.held > 0.5)]
 
     def certain(self) -> np.ndarray:
         """Those twists that are measured well enough to overrule odometry.
@@ -95,25 +107,26 @@ class Fit(NamedTuple):
 def align(index: PlaneIndex, scan: Scan, guess: np.ndarray, rounds: Rounds, before: np.ndarray | None = None) -> Fit:
     """`before` is the last sweep's pose, where the guess is good enough to tell what has kept pace with the robot."""
     points, pose = scan.points[:: len(scan.points) // scan.matched + 1].copy(), guess
-    way, kept_pace = _travel(index, points, before, guess)
+    way, kept_pace = _travel(index, points, scan.planar, before, guess)
     noise = 1.0  # as a share of the usual: a better LiDAR, or a cleaner scene, tells false matches more sharply
     searched, twist = -1, np.zeros(6)
     for coarser, slack in rounds:
         if coarser != searched or np.linalg.norm(twist) > SAME_MATCHES_M:
             pose, twist, searched = pose @ along(twist / scan.units, 1), np.zeros(6), coarser
-            planes = index.planes(points, pose, coarser)
+            planes = index.planes(points, pose, scan.planar, coarser)
             # Along a road, the noise in the many level normals would outweigh the few posts that face the travel.
             blind = np.outer(kept_pace | (np.abs(planes.normals @ way) < FACING), way)
         for _ in range(3):
             information, gradient, sigmas, slopes = _equations(points, planes, blind, twist, slack, noise, scan.range_m)
-            twist -= np.linalg.solve(information + (1e-6 * np.trace(information) + 1) * np.eye(6), gradient)
+            damping = 1e-6 * np.trace(information) + 1
+            twist -= np.linalg.solve(information + damping * np.eye(6), gradient) * (1 - scan.held)
         if not coarser and (sigmas < np.inf).any():
             noise = float(np.clip(3 * np.median(sigmas[sigmas < np.inf]), LEAST_NOISE, 1))
     pose = pose @ along(twist / scan.units, 1)
     pose = from_quaternion(pose[:3, 3], to_quaternion(pose))  # or rounding errors would grow with each sweep
     matched = scan.near(points) & (sigmas < np.inf)
     agreeing = matched & (sigmas < 3)
-    return Fit(pose, int(matched.sum()), points[agreeing], slopes[agreeing], scan.range_m)
+    return Fit(pose, int(matched.sum()), points[agreeing], slopes[agreeing], scan.range_m, scan.held)
 
 
 def slide(index: PlaneIndex, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray | None:
@@ -123,14 +136,17 @@ def slide(index: PlaneIndex, scan: Scan, fit: Fit, reach_m: float) -> np.ndarray
     """
     way, own = fit.axes[0], PlaneIndex()
     own.add(scan.points, np.eye(4), 0.0)
-    things = scan.points[(np.abs(own.planes(scan.points, np.eye(4)).normals @ way) > FACING) & scan.near(scan.points)]
+    normals = own.planes(scan.points, np.eye(4), scan.planar).normals
+    things = scan.points[(np.abs(normals @ way) > FACING) & scan.near(scan.points)]
     if len(things) < 4 * LEAST_WITNESSES:
         return fit.world_from_lidar
     # What travels with the robot is on its road, so a thing counts by its distance from that.
     weights, blur_m = np.linalg.norm(np.cross(things, way), axis=1), 0.2 + 0.01 * np.linalg.norm(things, axis=1)
     steps = np.arange(-(reach_m // SLIDE_M), reach_m // SLIDE_M + 1)
     poses = [fit.world_from_lidar @ rigid(np.eye(3), way * step * SLIDE_M) for step in steps]
-    apart_m = np.array([np.linalg.norm(index.planes(things, pose).anchors - things, axis=1) for pose in poses])
+    apart_m = np.array(
+        [np.linalg.norm(index.planes(things, pose, scan.planar).anchors - things, axis=1) for pose in poses]
+    )
     scores = np.exp(-np.square(apart_m / blur_m)) @ weights
     best = np.argmax(scores * np.where(steps, 1, 1.1))  # it moves only for a clear gain
     return None if not steps[best] and _rival(scores) > RIVAL * scores[best] else poses[best]
@@ -143,7 +159,7 @@ def _rival(scores: np.ndarray) -> float:
 
 
 def _travel(
-    index: PlaneIndex, points: np.ndarray, before: np.ndarray | None, guess: np.ndarray
+    index: PlaneIndex, points: np.ndarray, planar: bool, before: np.ndarray | None, guess: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Its direction, and which points are where they were in the last sweep, and so show nothing of it.
 
@@ -153,7 +169,7 @@ def _travel(
         return np.zeros(3), np.zeros(len(points), bool)
     travel = (guess[:3, 3] - before[:3, 3]) @ guess[:3, :3]
     step_m = np.linalg.norm(travel) + 1e-9
-    shifts_m = np.linalg.norm(index.planes(points, before, last=True).anchors - points, axis=1)
+    shifts_m = np.linalg.norm(index.planes(points, before, planar, last=True).anchors - points, axis=1)
     return travel / step_m, shifts_m < KEPT_PACE * step_m
 
 

@@ -87,7 +87,7 @@ class Tracker:
         twist = None if seconds > LONGEST_GAP_S or self._guessed_s > BRIDGED_S else twist
         step, twist = (each if each is not None and np.abs(each).max() < ABSURD else None for each in (step, twist))
         if self._odometry:
-            fix = self._odometry.locate(self.sample, stamp_ns, last.fix, step, twist)
+            fix = self._odometry.locate(self.sample, placed.sweep.planar, stamp_ns, last.fix, step, twist)
         else:
             guess = along(np.zeros(6) if twist is None else twist, seconds) if step is None else step
             fix = Fix(Tracking.OFF, stamp_ns, last.world_from_lidar @ guess)
