@@ -88,6 +88,11 @@ class Tracker:
         step, twist = (each if each is not None and np.abs(each).max() < ABSURD else None for each in (step, twist))
         if self._odometry:
             fix = self._odometry.locate(self.sample, placed.sweep.planar, stamp_ns, last.fix, step, twist)
+            # A scanner turns slowly on a robot that turns fast, and its few points are cheap to register twice.
+            if placed.sweep.planar and step is None and twist is not None and fix.twist is not None:
+                placed.motion = placed.motion._replace(twist=fix.twist)
+                self.sample = placed.deskewed(SAMPLED)
+                fix = self._odometry.locate(self.sample, True, stamp_ns, last.fix, None, fix.twist)
         else:
             guess = along(np.zeros(6) if twist is None else twist, seconds) if step is None else step
             fix = Fix(Tracking.OFF, stamp_ns, last.world_from_lidar @ guess)
