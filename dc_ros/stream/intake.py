@@ -71,7 +71,8 @@ class Intake:
         self._doors[name](message, now_s)
 
     def add_sweep(self, feed: LidarFeed, cloud: Sweep, now_s: float) -> None:
-        if not len(cloud.points) and not cloud.planar:  # in a hall, all may be out of a scanner's range
+        # In a hall, all may be out of a scanner's range, and the camera must still be served.
+        if not len(cloud.points) and not (cloud.planar and self._all_planar()):
             raise FaultError(Cause.NO_RETURNS, f"a cloud on {feed.input.topic} has no returns. Check the LiDAR")
         lidar = feed.lidar_of(cloud)
         if sweep := cloud if cloud.planar else lidar.assembler.add(cloud):
@@ -140,6 +141,9 @@ class Intake:
             camera.health.dropped(fault, now_s)
         if feed:
             feed.health.dropped(fault, now_s)
+
+    def _all_planar(self) -> bool:
+        return all(each.sweep.planar for feed in self.lidars for lidar in feed.lidars.values() for each in lidar.recent)
 
     def _age_s(self, sweep: Sweep, now_s: float) -> float | None:
         """By the odometry's clock, or else a camera's: those are the same offline as live."""
