@@ -18,7 +18,7 @@ SHIPPED_PARAMETERS = str(config_folder() / "completion.yaml")
 ARGUMENTS = {
     "image": ("image", "The camera's Image topic"),
     "camera_info": ("camera_info", "Its CameraInfo topic"),
-    "points": ("points", "The LiDAR's PointCloud2 topic"),
+    "points": ("points", "The LiDAR's PointCloud2 or LaserScan topic. While `points` has no publisher, `scan` is used"),
     "remap": ("", "For named cameras and LiDARs: 'front/image:=/topic top/points:=/topic'"),
     "namespace": ("", "Namespace of the node, and of its /tf and /tf_static"),
     "tf": ("tf", "The TF topic; /tf where robots in namespaces share one"),

@@ -11,6 +11,7 @@ import dds
 import numpy as np
 import pytest
 from dds import running, until
+from halls import room, rover, scanned
 from support import RIGS, Recorded, bags, frozen, noisy, points_in, renamed, rig, scan_message, shifted
 
 from dc_ros.cli import main
@@ -366,3 +367,24 @@ def test_topic_names_that_ros_would_not_allow_stop_nothing(tmp_path):
     with running(tmp_path) as peer, subprocess.Popen(command, stdin=subprocess.PIPE, env=environment):
         until(lambda: "/lidar/0/points" in dict(peer.node.get_topic_names_and_types()), 30)
         assert "nothing has come on /points" in [peer.status()[0] for _ in range(4)][-1]
+
+
+def test_a_planar_lidar_on_scan_is_found_and_gives_way_to_points(street, tmp_path):
+    simulated = rover(room(), speed=0.5, frames=6)
+    with running(tmp_path) as peer:
+        depths, marks, clear = (peer.listen(name) for name in ("depth/image_rect", "marks", "clear"))
+        peer.play(scanned(simulated))
+        until(lambda: len(depths) == len(marks) == len(clear) == 6)
+        depth, truth = depth_in(depths[-1]), simulated.render(stamp_ns(depths[-1]))[1]
+        assert (depth > 0).sum() > 100 and np.mean(np.abs(depth - truth)[depth > 0] < 0.08) > 0.95
+        assert np.allclose(points_in(marks[-1])[:, 1], 0.3 - 0.19, atol=0.04) and np.isnan(clear[-1].ranges).all()
+        assert "read from /scan" in peer.log
+        peer.play(shifted(street, 5), rate=1)
+        until(lambda: np.isfinite(depth_in(depths[-1])).mean() > 0.1)
+
+
+def test_our_own_scan_is_never_taken_for_a_lidar(tmp_path):
+    with running(tmp_path, {"~/scan": "/scan"}) as peer:
+        until(lambda: peer.node.count_publishers("/scan"))
+        until(lambda: "nothing has come on /points" in peer.log)
+        assert not peer.node.count_subscribers("/scan")

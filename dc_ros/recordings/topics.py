@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from dc_ros.msgs import messages
 from dc_ros.msgs.records import Recording
 from dc_ros.stream.inputs import input_name
-from dc_ros.stream.settings import Settings
+from dc_ros.stream.settings import NODE_NAME, Settings
 
 KITTI_CAMERA = "/kitti/camera_color_left/"
 KINDS = {
@@ -31,12 +31,12 @@ def choose_topics(recording: Recording, settings: Settings, given: Given, namesp
     topics = _of_named(recording, settings.cameras, "image", namespace)
     if not topics:
         kitti = [name for name in _of_role(recording, "image") if name.startswith(KITTI_CAMERA)]
-        topics["image"] = _choose(recording, "image", given, kitti or _closest(_of_role(recording, "image"), anchor))
+        topics["image"] = _choose(recording, "image", given, kitti or _closest(_of_sensors(recording, "image"), anchor))
     for camera, own in settings.each_camera().items():
         image, needed = topics[input_name(camera, "image")], not own.calibration
         info = _choose_info(recording, {} if camera else given, image) if image and needed else ""
         topics[input_name(camera, "camera_info")] = info
-    clouds = _solid_first(recording, _of_role(recording, "points"))
+    clouds = _solid_first(recording, _of_sensors(recording, "points"))
     preferred = _closest(clouds, next(filter(None, topics.values()))) or clouds
     lidars = _of_named(recording, settings.lidars, "points", namespace)
     return topics | (lidars or {"points": _choose(recording, "points", given, preferred)})
@@ -44,7 +44,7 @@ def choose_topics(recording: Recording, settings: Settings, given: Given, namesp
 
 def robot_topic(recording: Recording, given: Given) -> str:
     """One that tells which robot is meant, before its parameters are known. It is '/' if none does."""
-    clouds = _solid_first(recording, _of_role(recording, "points"))
+    clouds = _solid_first(recording, _of_sensors(recording, "points"))
     chosen = given.get("points") or given.get("image") or (commonpath(clouds) + "/" if clouds else "")
     return "/" + chosen.lstrip("/")
 
@@ -54,7 +54,7 @@ def _of_named(recording: Recording, sensors: tuple[str, ...], role: str, namespa
     for sensor in sensors:
         found = [
             name
-            for name in _of_role(recording, role)
+            for name in _of_sensors(recording, role)
             if f"/{sensor}/" in f"{name}/" and recording.topics[name].messages
         ]
         found = _solid_first(recording, [name for name in found if name.startswith(f"{namespace}/{sensor}/")] or found)
@@ -77,7 +77,7 @@ def _solid_first(recording: Recording, names: list[str]) -> list[str]:
 
 
 def _choose_info(recording: Recording, given: Given, image: str) -> str:
-    infos = _of_role(recording, "camera_info")
+    infos = _of_sensors(recording, "camera_info")
     sibling = str(PurePosixPath(image.removesuffix("/compressed")).parent / "camera_info")
     return _choose(recording, "camera_info", given, [sibling] if sibling in infos else _closest(infos, image))
 
@@ -112,6 +112,11 @@ def _of_role(recording: Recording, role: str) -> list[str]:
     return sorted(name for name, topic in recording.topics.items() if topic.kind in KINDS[role])
 
 
+def _of_sensors(recording: Recording, role: str) -> list[str]:
+    """Without what our own node published."""
+    return [name for name in _of_role(recording, role) if f"/{NODE_NAME}/" not in name]
+
+
 def _contents(recording: Recording, role: str) -> str:
     """With every type, since there is no telling all that drivers call their packets."""
     topics = ", ".join(f"{name} ({topic.kind})" for name, topic in recording.topics.items()) or "none"
@@ -126,7 +131,7 @@ def _closest(names: list[str], topic: str) -> list[str]:
 
 def _choose(recording: Recording, role: str, given: Given, preferred: list[str]) -> str:
     option, found = "--" + role.replace("_", "-"), _of_role(recording, role)
-    names = preferred or found
+    names = preferred or _of_sensors(recording, role)
     names = [name for name in names if recording.topics[name].messages] or names
     if wanted := given.get(role):
         names = ["/" + wanted.lstrip("/")]

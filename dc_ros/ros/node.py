@@ -44,7 +44,8 @@ class CompletionNode(Node):
         self._engine = Engine(settings, topics, live=True)
         outputs = {f"~/{topic_of(camera, name)}" for camera in settings.each_camera() for name in OUTPUTS}
         published = [self.resolve_topic_name(name) for name in (*outputs, "/diagnostics", "/tf_static")]
-        self._overrides = QosOverrides(self, published, list(topics.values()))
+        self._lidar_topics = self._usual_lidar_topics(topics, published)
+        self._overrides = QosOverrides(self, published, [*topics.values(), *self._lidar_topics[1:]])
         self._intake = self._engine.intake
         for each in self._intake.inputs.values():
             each.simulated = self.get_parameter("use_sim_time").value
@@ -99,6 +100,11 @@ class CompletionNode(Node):
             topics[name] = remapped if own else topics[name].removesuffix("/compressed") + "/compressed"
         return topics | {name: self.resolve_topic_name(f"/{name}") for name in ("tf", "tf_static")}
 
+    def _usual_lidar_topics(self, topics: dict[str, str], published: list[str]) -> list[str]:
+        """`points` and then `scan`, unless the user has chosen. An output that is remapped to `scan` is no LiDAR."""
+        points, scan = self.resolve_topic_name("points", only_expand=True), self.resolve_topic_name("scan")
+        return [points, scan] if topics.get("points") == points and scan not in published else []
+
     def _publisher(self, kind: str, name: str, usual: QoSProfile | None = None) -> Publisher:
         qos = self._overrides.applied(self.resolve_topic_name(name), "publisher", usual or QoSProfile(depth=5))
         return self.create_publisher(ros_type(kind), name, qos)
@@ -114,8 +120,25 @@ class CompletionNode(Node):
 
     def _match_publishers(self) -> None:
         if self.ready:  # a player that waits for subscribers then loses no frame
+            self._choose_lidar()
             for subscription in self._inputs.values():
                 subscription.follow()
+
+    def _choose_lidar(self) -> None:
+        """A LiDAR on `points` that has once been heard is never replaced: its silence is a fault."""
+        if not self._lidar_topics:
+            return
+        (points, scan), lidar = self._lidar_topics, self._intake.inputs["points"]
+        if self.count_publishers(points):
+            topic = points
+        elif lidar.heard_s is None and self.count_publishers(scan):
+            topic = scan
+        else:
+            return
+        if topic != lidar.topic:
+            self._inputs["points"].move(topic)
+            lidar.topic = topic
+            self.get_logger().info(f"the LiDAR is read from {topic}. For another, launch with points:=TOPIC")
 
     def _work(self) -> None:
         pipeline = self._engine.pipeline

@@ -41,6 +41,12 @@ class MatchedSubscription:
     def best_effort(self) -> bool:
         return bool(self._qos.reliability == ReliabilityPolicy.BEST_EFFORT)
 
+    def move(self, topic: str) -> None:
+        """It takes effect at the next `follow`."""
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+        self.topic, self._subscription = topic, None
+
     def follow(self) -> None:
         publishers = self._node.get_publishers_info_by_topic(self.topic)
         offers, types = [info.qos_profile for info in publishers], {info.topic_type for info in publishers}
