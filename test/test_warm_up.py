@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+from halls import room, rover, scanned
+
 SCRIPT = """
 import gc, sys
 from numba.core.dispatcher import Dispatcher
@@ -16,10 +18,10 @@ def compiled():
     kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher) and each.targetoptions.get("nogil")]
     return {(each.__name__, str(types)) for each in kernels for types in each.signatures}
 
-replay = Replay(open_recording(sys.argv[1]), Settings())
-warm_up(replay.pipeline)
+replays = [Replay(open_recording(path), Settings()) for path in sys.argv[1:]]
+warm_up(replays[0].pipeline)
 before = compiled()
-for result in replay.results():
+for result in (result for replay in replays for result in replay.results()):
     for output in OUTPUTS.values():
         output.make(result)
 print(len(before), sorted(compiled() - before))
@@ -28,7 +30,8 @@ print(len(before), sorted(compiled() - before))
 
 def test_a_drive_needs_no_kernel_that_the_warm_up_has_not_run(street, tmp_path):
     """In a process of its own, since other tests have run them all."""
-    command = [sys.executable, "-c", SCRIPT, street.save(tmp_path / "bag")]
+    planar = scanned(rover(room(), speed=0.5, frames=4))
+    command = [sys.executable, "-c", SCRIPT, street.save(tmp_path / "bag"), planar.save(tmp_path / "planar")]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=True)
     count, missed = done.stdout.strip().split(" ", 1)
     assert int(count) > 20 and missed == "[]"

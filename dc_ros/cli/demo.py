@@ -84,5 +84,7 @@ def _error(replay: Replay, results: list[Result]) -> str:
                 result.depth, np.where(result.depth > 0, replay.recording.render(result.job.image.stamp_ns)[1], 0)
             )
         return f"{scores} on the published pixels, against the simulator's truth"
+    if any(result.projected.planar for result in results):
+        return "a planar LiDAR has no rings to hold out"
     scores = Scores.of(replay.pipeline.completer, (sweep_of(result.projected).with_lines(None) for result in results))
     return f"{scores} on held-out rings" if scores.rows else "too few returns to hold any out"

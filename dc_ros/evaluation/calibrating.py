@@ -11,6 +11,7 @@ from dc_ros.calibration.estimator import RIG_AND_LENS, Estimate, final, refine, 
 from dc_ros.calibration.placement import ROTATION, TIME, TRANSLATION, ZOOM, Placement
 from dc_ros.calibration.verdict import EFFORT, SURE, TOLERANCE
 from dc_ros.evaluation.filming import Filming
+from dc_ros.evaluation.planar_check import ONE_LINE
 from dc_ros.evaluation.rig_check import why_not
 from dc_ros.fault import Cause
 from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, invert
@@ -49,6 +50,10 @@ def calibrate(replay: Replay) -> Calibrated:
         filming = _film(replay, label)
     if filming.first is None:
         raise ValueError("\n".join([f"{label}no cloud could be paired with an image", *replay.drops()]))
+    if filming.first.planar:
+        raise ValueError(
+            f"{label}not calibrated: the LiDAR is planar, and {ONE_LINE}. Measure the mounting, and run dc-ros check"
+        )
     if stuck := filming.stuck:
         raise ValueError(f"{label}not calibrated: {stuck}")
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from dc_ros.calibration.verdict import Verdict
 from dc_ros.completion.completer import DepthCompleter
+from dc_ros.evaluation import planar_check
 from dc_ros.evaluation.filming import Filming
 from dc_ros.evaluation.held_out import Sweep, sweep_of
 from dc_ros.evaluation.rig_check import check_rig
@@ -19,6 +20,7 @@ from dc_ros.stream import pictures
 from dc_ros.stream.camera_feed import OTHER_CLOCK_S
 from dc_ros.stream.intake import Job
 from dc_ros.stream.pipeline import Pipeline
+from dc_ros.stream.projected import Projected
 
 MOST_CLOUDS, SAMPLES = 600, 20
 
@@ -71,10 +73,13 @@ def examine(replay: Replay) -> Findings:
     messages = {fault.cause: str(fault) for fault in faults}
     (found.problems if len(faults) > len(coverages) else found.notes).extend(messages.values())
     if projections:
-        shown, sweeps = projections[len(projections) // 2], [sweep_of(each) for each in projections]
+        shown = projections[len(projections) // 2]
         found.overlay = pictures.dots(shown.sparse, pictures.depth_span(shown.sparse), shown.rgb)
         found.facts["camera"] = shown.camera.description
-        _quality(pipeline, sweeps, coverages, found)
+        if all(each.planar for each in projections):
+            _planar(projections, found)
+            return found
+        _quality(pipeline, [sweep_of(each) for each in projections if not each.planar], coverages, found)
     if filming.first:
         rig = check_rig(filming)
         found.facts["calibration"] = rig.summary
@@ -87,11 +92,22 @@ def examine(replay: Replay) -> Findings:
     return found
 
 
+def _planar(projections: list[Projected], found: Findings) -> None:
+    in_view = np.median([np.count_nonzero(each.sparse) for each in projections])
+    found.facts["rings"] = f"a planar LiDAR, with {in_view:.0f} returns in the image"
+    if projections[-1].floor.height_m is not None:
+        found.facts["floor"] = planar_check.floor_fact(projections[-1])
+    found.problems += planar_check.planar_problems(projections)
+    if not found.problems:
+        found.doubts = [planar_check.UNVERIFIED if in_view else planar_check.ONE_LINE]
+
+
 def _sample(replay: Replay) -> tuple[list[Job], Counter[str], Filming]:
     every, jobs, motions = max(min(replay.clouds, MOST_CLOUDS) // SAMPLES, 1), [], Counter[str]()
     filming = Filming(replay)
     for index, job in enumerate(islice(replay.jobs(), MOST_CLOUDS)):
-        filming.add(job)
+        if not job.sweep.planar:
+            filming.add(job)
         motions[job.motion_note] += 1
         if index % every == 0:
             jobs.append(job)
