@@ -10,6 +10,7 @@ import dds
 import psutil
 import pytest
 from dds import Peer, until
+from halls import room, rover, scanned
 from support import Recorded, hear_ctrl_c, renamed
 
 from dc_ros.msgs import messages
@@ -127,3 +128,14 @@ def test_a_parent_and_our_file_do_each_other_no_harm(tmp_path, file, ours_first)
         assert "model base" in peer.log
         namespace = "/" if ours_first else "/robot"
         until(lambda: ("depth_completion", namespace) in peer.node.get_node_names_and_namespaces())
+
+
+def test_the_turtlebot_example_serves_a_scan_in_a_namespace(tmp_path):
+    camera = {"image": "/tb/oakd/rgb/preview/image_raw", "camera_info": "/tb/oakd/rgb/preview/camera_info"}
+    records = renamed(
+        scanned(rover(room(), speed=0.5)), scan="/tb/scan", tf="/tb/tf", tf_static="/tb/tf_static", **camera
+    )
+    with launched(tmp_path, "dc_ros", "turtlebot.launch.py", "namespace:=tb") as (peer, _):
+        heard = peer.listen("marks", prefix="/tb/depth_completion/")
+        peer.play(Recorded(records), rate=1)
+        until(lambda: heard and heard[-1].width > 50)
