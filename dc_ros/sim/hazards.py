@@ -12,7 +12,7 @@ def add_hazards(scene: Scene, rng: Generator, eye_m: float) -> None:
     """For a camera that is `eye_m` above the origin."""
     often = 1.0 if scene.indoors or scene.exact else 0.3
     for _ in range(rng.poisson(0.9 * often)):
-        _bar(scene, rng, eye_m)
+        add_bar(scene, rng, eye_m)
     if rng.random() < 0.25 * often:
         ahead = log_uniform(rng, 0.5, 2.5)
         size = np.array([*rng.uniform(0.2, 0.8, 2), eye_m * rng.uniform(0.5, 1.15)])
@@ -30,7 +30,7 @@ def _plain(rng: Generator) -> Material:
     return anything(rng, 0.5) if rng.random() < 0.4 else vivid
 
 
-def _bar(scene: Scene, rng: Generator, eye_m: float) -> None:
+def add_bar(scene: Scene, rng: Generator, eye_m: float) -> None:
     """A barrier's arm, a rail or a pipe."""
     ahead, length = log_uniform(rng, 1.5, 12), rng.uniform(1.5, 7)
     thickness, height = ahead * log_uniform(rng, 0.006, 0.035), max(eye_m + ahead * rng.normal(-0.03, 0.1), 0.15)

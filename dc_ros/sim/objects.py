@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from dc_ros.sim import materials
 from dc_ros.sim.materials import anything, log_uniform
-from dc_ros.sim.scene import BOX, CYLINDER, ELLIPSOID, Spot
+from dc_ros.sim.scene import BOX, CYLINDER, ELLIPSOID, Material, Spot
 
 
 def car(spot: Spot, rng: Generator) -> None:
@@ -128,6 +128,14 @@ def table(spot: Spot, rng: Generator) -> None:
     for _ in range(rng.integers(7)):
         x, y, *_ = spot.world_from_spot @ (*rng.uniform(-0.45, 0.45, 2) * (length, width), 0, 1)
         crate(spot.scene.at(x, y, rng.uniform(0, 3), height), rng, 0.55)
+
+
+def pallet(spot: Spot, rng: Generator, wood: Material) -> None:
+    length, width, height = rng.uniform((0.8, 0.6, 0.1), (1.3, 1.1, 0.16))
+    for y in np.linspace(-0.45, 0.45, rng.integers(4, 8)) * width:
+        spot.add(BOX, (0, y, height), (length, 0.1, 0.022), wood)
+    for x in np.array([-0.45, 0, 0.45]) * length:
+        spot.add(BOX, (x, 0, height / 2), (0.1, width, height), wood)
 
 
 def rack(spot: Spot, rng: Generator, length: float, height: float) -> None:

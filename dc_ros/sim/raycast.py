@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.kernels import F, inline, kernel
+from dc_ros.sim import textures
 from dc_ros.sim.scene import (
     AXES,
     BOX,
@@ -18,6 +19,7 @@ from dc_ros.sim.scene import (
     STARTS,
     STOPS,
     VELOCITY,
+    Mesh,
     Scene,
 )
 
@@ -31,15 +33,34 @@ class Hits(NamedTuple):
     solid: np.ndarray  # row of the table, or -1
 
 
+class Triangles(NamedTuple):
+    corners: np.ndarray  # in the world
+    tints: np.ndarray
+    solid: np.ndarray  # the row that each belongs to
+
+    @staticmethod
+    def of(meshes: dict[int, Mesh], from_solid: np.ndarray, centre: np.ndarray) -> "Triangles":
+        parts = [(np.empty((0, 3, 3), F), np.empty((0, 3), F), np.empty(0, np.int64))]
+        for row, (corners, tints, _) in meshes.items():
+            placed = (corners.reshape(-1, 3) @ from_solid[row].T + centre[row]).reshape(corners.shape)
+            parts.append((placed, tints, np.full(len(tints), row)))
+        return Triangles(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 class World:
     """A finished scene, ready for rays."""
 
     def __init__(self, scene: Scene) -> None:
         self.indoors, self.ceiling_m, self.exact = scene.indoors, scene.ceiling_m, scene.exact
         self.solids = np.array(scene.rows, np.float32)
-        self._reach = np.abs(np.linalg.inv(self.solids[:, AXES : AXES + 9].reshape(-1, 3, 3))).sum(axis=2)
-        centre = self.solids[:, CENTRE : CENTRE + 3]
-        self._bounds, self._links = _build(np.hstack([centre - self._reach, centre + self._reach]))
+        self.atlas, self.polish = textures.atlas() if scene.atlas is None else scene.atlas, scene.polish
+        from_solid = np.linalg.inv(self.solids[:, AXES : AXES + 9].reshape(-1, 3, 3))
+        self.reach, centre = np.abs(from_solid).sum(axis=2), self.solids[:, CENTRE : CENTRE + 3]
+        self.triangles = Triangles.of(scene.meshes, from_solid, centre)
+        boxes = np.hstack([centre - self.reach, centre + self.reach])
+        self._links = _grafted(hierarchy(boxes), scene.meshes)
+        self._bounds = _refit(self._links, boxes, self.triangles.corners)
+        self._owners = np.r_[np.arange(len(centre)), self.triangles.solid, -1].astype(np.int32)
         self._movers = np.flatnonzero(self.solids[:, VELOCITY : VELOCITY + 3].any(axis=1))
 
     def at(self, seconds: float) -> "World":
@@ -61,15 +82,26 @@ class World:
         self, origins: np.ndarray, directions: np.ndarray, limit: float = 1000.0, seconds: np.ndarray | float = 0.0
     ) -> Hits:
         """`origins` and `seconds` are one for all rays, or one a ray."""
+        distance, leaf = self.trace(origins, directions, limit, seconds)
+        return Hits(distance, self.solid_of(leaf))
+
+    def solid_of(self, leaf: np.ndarray) -> np.ndarray:
+        return self._owners[leaf]
+
+    def trace(
+        self, origins: np.ndarray, directions: np.ndarray, limit: float = 1000.0, seconds: np.ndarray | float = 0.0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """As `cast`, but with the leaves that are hit. The solids are numbered first, and then the triangles."""
+        corners = self.triangles.corners
         shape, bounds = directions.shape[:-1], self._bounds
         starts, rays = (np.ascontiguousarray(part, np.float32).reshape(-1, 3) for part in (origins, directions))
         times = np.array(seconds, np.float32).reshape(-1)
         if len(self._movers) and len(times):
             first, last = self._centres(float(times.min())), self._centres(float(times.max()))
-            boxes = np.hstack([np.minimum(first, last) - self._reach, np.maximum(first, last) + self._reach])
-            bounds = _refit(self._links, boxes)
-        distance, solid = _cast(self.solids, bounds, self._links, starts, rays, times, float(limit))
-        return Hits(distance.reshape(shape), solid.reshape(shape))
+            boxes = np.hstack([np.minimum(first, last) - self.reach, np.maximum(first, last) + self.reach])
+            bounds = _refit(self._links, boxes, corners)
+        distance, leaf = _cast(self.solids, corners, bounds, self._links, starts, rays, times, float(limit))
+        return distance.reshape(shape), leaf.reshape(shape)
 
     def _centres(self, seconds: float) -> np.ndarray:
         span = self.solids[:, STARTS], self.solids[:, STOPS]
@@ -107,15 +139,13 @@ def _running_area(boxes: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _build(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A node's link is its first child, whose sibling follows it, or -1 - solid for a leaf."""
-    bounds, links = np.empty((2 * len(boxes), 6), np.float32), np.empty(2 * len(boxes), np.int32)
+def hierarchy(boxes: np.ndarray) -> np.ndarray:
+    """A node's link is its first child, whose sibling follows it, or -1 - box for a leaf."""
+    links = np.empty(2 * len(boxes) - 1, np.int32)
     todo, used = [(0, np.arange(len(boxes)))], 1
     while todo:
         node, members = todo.pop()
         own = boxes[members]
-        for axis in range(3):
-            bounds[node, axis], bounds[node, axis + 3] = own[:, axis].min(), own[:, axis + 3].max()
         if len(members) == 1:
             links[node] = -1 - members[0]
             continue
@@ -132,21 +162,35 @@ def _build(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         todo.append((used, best_order[:split].copy()))
         todo.append((used + 1, best_order[split:].copy()))
         used += 2
-    return bounds, links
+    return links
+
+
+def _grafted(links: np.ndarray, meshes: dict[int, Mesh]) -> np.ndarray:
+    """Each mesh's own hierarchy takes the place of its solid's leaf."""
+    parts, nodes, leaves = [links], len(links), (len(links) + 1) // 2
+    for row, mesh in meshes.items():
+        own = np.where(mesh.links < 0, mesh.links - leaves, mesh.links + nodes - 1)
+        links[links == -1 - row] = own[0]
+        parts.append(own[1:])
+        nodes, leaves = nodes + len(own) - 1, leaves + len(mesh.corners)
+    return np.concatenate(parts)
 
 
 @kernel
-def _refit(links: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """The hierarchy's bounds for solids that have moved. Children come after their parent."""
+def _refit(links: np.ndarray, boxes: np.ndarray, corners: np.ndarray) -> np.ndarray:
+    """The hierarchy's bounds, from those of the solids and the triangles. Children come after their parent."""
     bounds = np.empty((len(links), 6), np.float32)
-    for node in range(2 * len(boxes) - 2, -1, -1):
+    for node in range(len(links) - 1, -1, -1):
         link = links[node]
         for side in range(6):
-            if link < 0:
-                bounds[node, side] = boxes[-1 - link, side]
+            if link >= 0:
+                a, b, c = bounds[link, side], bounds[link + 1, side], bounds[link, side]
+            elif -1 - link < len(boxes):
+                a = b = c = boxes[-1 - link, side]
             else:
-                first, second = bounds[link, side], bounds[link + 1, side]
-                bounds[node, side] = min(first, second) if side < 3 else max(first, second)
+                i = -1 - link - len(boxes)
+                a, b, c = corners[i, 0, side % 3], corners[i, 1, side % 3], corners[i, 2, side % 3]
+            bounds[node, side] = min(a, b, c) if side < 3 else max(a, b, c)
     return bounds
 
 
@@ -209,9 +253,38 @@ def _enter_solid(solids: np.ndarray, i: int, origin: Triple, direction: Triple, 
     return MISS
 
 
+@inline
+def cross(a: Triple, b: Triple) -> Triple:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@inline
+def dot(a: Triple, b: Triple) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@inline
+def edges_of(corners: np.ndarray, i: int) -> tuple[Triple, Triple]:
+    x, y, z = corners[i, 0, 0], corners[i, 0, 1], corners[i, 0, 2]
+    first = corners[i, 1, 0] - x, corners[i, 1, 1] - y, corners[i, 1, 2] - z
+    return first, (corners[i, 2, 0] - x, corners[i, 2, 1] - y, corners[i, 2, 2] - z)
+
+
+@inline
+def _enter_triangle(corners: np.ndarray, i: int, origin: Triple, direction: Triple) -> float:
+    """By Cramer's rule."""
+    first, second = edges_of(corners, i)
+    start = origin[0] - corners[i, 0, 0], origin[1] - corners[i, 0, 1], origin[2] - corners[i, 0, 2]
+    normal, turned = cross(first, second), cross(start, direction)
+    scale = -ONE / dot(direction, normal)
+    a, b, t = scale * dot(second, turned), -scale * dot(first, turned), scale * dot(start, normal)
+    return t if a >= 0 and b >= 0 and a + b <= 1 and t > 0 else MISS
+
+
 @kernel
 def _cast(
     solids: np.ndarray,
+    corners: np.ndarray,
     bounds: np.ndarray,
     links: np.ndarray,
     origins: np.ndarray,
@@ -235,7 +308,10 @@ def _cast(
                 continue
             link = links[nodes[waiting]]
             if link < 0:
-                t = _enter_solid(solids, -1 - link, origin, direction, times[min(ray, len(times) - 1)])
+                if -1 - link < len(solids):
+                    t = _enter_solid(solids, -1 - link, origin, direction, times[min(ray, len(times) - 1)])
+                else:
+                    t = _enter_triangle(corners, -1 - link - len(solids), origin, direction)
                 if t < best:
                     best, solid = t, -1 - link
                 continue

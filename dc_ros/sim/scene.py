@@ -7,8 +7,8 @@ import numpy as np
 
 from dc_ros.geometry.rigid import Vector, from_euler
 
-BOX, ELLIPSOID, CYLINDER = range(3)
-PLAIN, WINDOWS, ROAD, PATCHES, CHECKS, STRIPES = range(6)
+BOX, ELLIPSOID, CYLINDER, MESH = range(4)
+PLAIN, WINDOWS, ROAD, PATCHES, CHECKS, STRIPES, PRINT = range(7)
 
 # Columns of the table. AXES is a 3x3 matrix, row by row, from the world into the unit solid.
 CENTRE, AXES, HALF, SHAPE, LEAF, DENSITY = 0, 3, 12, 15, 16, 17
@@ -39,12 +39,23 @@ class Motion(NamedTuple):
 STILL = Motion()
 
 
+class Mesh(NamedTuple):
+    """It fills a solid's box, and stands still."""
+
+    corners: np.ndarray  # float32 [triangle, corner, axis], from -1 to 1
+    tints: np.ndarray  # float32 [triangle, 3]: factors on the solid's colour
+    links: np.ndarray  # of its own hierarchy, as `raycast.hierarchy` gives them
+
+
 @dataclass
 class Scene:
     indoors: bool = False
     ceiling_m: float = 3.0
     exact: bool = False  # nothing sways or moves
     rows: list[tuple[float, ...]] = field(default_factory=list)
+    meshes: dict[int, Mesh] = field(default_factory=dict)  # by row
+    atlas: np.ndarray | None = None  # in place of `textures.atlas()`
+    polish: float = 0.0  # how much the floor mirrors
 
     def add(
         self,
@@ -84,3 +95,7 @@ class Spot(NamedTuple):
     def add(self, shape: int, centre: Vector, size: Vector, material: Material, **options: float) -> None:
         position = (self.world_from_spot @ (*centre, 1))[:3]
         self.scene.add(shape, position, size, material, self.yaw + options.pop("yaw", 0), motion=self.motion, **options)
+
+    def add_mesh(self, mesh: Mesh, size: Vector, material: Material) -> None:
+        self.scene.meshes[len(self.scene.rows)] = mesh
+        self.add(MESH, (0, 0, size[2] / 2), size, material)

@@ -11,7 +11,7 @@ from dc_ros.kernels import inline, kernel
 from dc_ros.sim import scene as s
 from dc_ros.sim import textures
 from dc_ros.sim.materials import log_uniform
-from dc_ros.sim.raycast import Triple, World, into_solid, noise
+from dc_ros.sim.raycast import Triangles, Triple, World, cross, dot, edges_of, into_solid, noise
 
 
 class Light(NamedTuple):
@@ -44,28 +44,68 @@ def camera_rays(world_from_camera: np.ndarray, K: np.ndarray, shape: tuple[int, 
     return unproject(u, v, np.ones(1), K).astype(np.float32) @ world_from_camera[:3, :3].T.astype(np.float32)
 
 
+class Lit(NamedTuple):
+    """The surfaces that rays meet."""
+
+    albedo: np.ndarray
+    gloss: np.ndarray
+    normal: np.ndarray
+    points: np.ndarray
+    rays: np.ndarray
+    depth: np.ndarray
+    solid: np.ndarray
+
+    @staticmethod
+    def of(world: World, origins: np.ndarray, rays: np.ndarray, focal: float) -> "Lit":
+        depth, leaf = world.trace(origins, rays)
+        points, pixel_m = origins + rays * np.minimum(depth, 1000)[..., None], depth / np.float32(focal)
+        normal, albedo, gloss = _surfaces(world.solids, world.triangles, world.atlas, leaf, points, rays, pixel_m)
+        return Lit(albedo, gloss, normal, points, rays, depth, world.solid_of(leaf))
+
+    def radiance(self, light: Light, unshadowed: np.ndarray, unblocked: np.ndarray) -> np.ndarray:
+        return _illuminate(*self[:-1], unshadowed, unblocked, *light)
+
+    def shadowless(self, light: Light) -> np.ndarray:
+        return self.radiance(light, *np.ones((2, *self.depth.shape), np.float32))
+
+
 def render(
     world: World, world_from_camera: np.ndarray, K: np.ndarray, shape: tuple[int, int], light: Light, rng: Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Radiance, and depth with infinity for the sky."""
-    height, width = shape
-    rays = camera_rays(world_from_camera, K, shape)
-    origin = world_from_camera[:3, 3].astype(np.float32)
-    depth, solid = world.cast(origin, rays)
-    points = origin + rays * np.minimum(depth, 1000)[..., None]
-    normal, albedo, gloss = _surfaces(world.solids, textures.atlas(), solid, points, rays, depth / np.float32(K[0, 0]))
+    lit = look(world, world_from_camera, K, shape)
+    return shade(world, lit, light, rng), np.where(lit.solid >= 0, lit.depth, np.inf).astype(np.float32)
 
-    # Shadows and ambient occlusion are soft, so a quarter and a sixteenth of the pixels will do.
-    starts = points[::2, ::2] + 0.02 * normal[::2, ::2]
+
+def look(world: World, world_from_camera: np.ndarray, K: np.ndarray, shape: tuple[int, int]) -> Lit:
+    return Lit.of(world, world_from_camera[:3, 3].astype(np.float32), camera_rays(world_from_camera, K, shape), K[0, 0])
+
+
+def shade(world: World, lit: Lit, light: Light, rng: Generator) -> np.ndarray:
+    """Shadows and ambient occlusion are soft, so a quarter and a sixteenth of the pixels will do."""
+    size, starts = lit.depth.shape[::-1], lit.points[::2, ::2] + 0.02 * lit.normal[::2, ::2]
     to_light = light.position.astype(np.float32) - starts
     distance = np.linalg.norm(to_light, axis=-1)
-    lit = world.cast(starts, to_light / distance[..., None], 60).distance > distance.clip(max=60)
-    scatter = rng.normal(0, 0.5, starts[::2, ::2].shape) + normal[::4, ::4]
+    reached = world.cast(starts, to_light / distance[..., None], 60).distance > distance.clip(max=60)
+    scatter = rng.normal(0, 0.5, starts[::2, ::2].shape) + lit.normal[::4, ::4]
     unblocked = world.cast(starts[::2, ::2], scatter, 0.6 if world.indoors else 2.5).solid < 0
-    sun = cv2.resize(lit.astype(np.float32), (width, height))
-    sky = cv2.resize(cv2.GaussianBlur(unblocked.astype(np.float32), (0, 0), 1.2), (width, height))
-    radiance = _illuminate(albedo, gloss, normal, points, rays, depth, sun, sky, *light)
-    return radiance, np.where(solid >= 0, depth, np.inf).astype(np.float32)
+    sun = cv2.resize(reached.astype(np.float32), size)
+    sky = cv2.resize(cv2.GaussianBlur(unblocked.astype(np.float32), (0, 0), 1.2), size)
+    radiance = lit.radiance(light, sun, sky)
+    return radiance + _mirrored(world, lit, light, rng) if world.polish else radiance
+
+
+def _mirrored(world: World, lit: Lit, light: Light, rng: Generator) -> np.ndarray:
+    """What a polished floor reflects. A rough one smears that, and mostly towards the camera."""
+    floor = ((np.abs(lit.points[..., 2]) < 1e-3) & (lit.normal[..., 2] > 0.99)).astype(np.float32)
+    rays = lit.rays[::2, ::2] * np.array([1, 1, -1], np.float32)
+    roughness = log_uniform(rng, 0.002, 0.1)
+    rays += rng.normal(0, 1, rays.shape).astype(np.float32) * np.array([0.3, 0.3, 1], np.float32) * roughness
+    starts = lit.points[::2, ::2] + np.array([0, 0, 0.003], np.float32)
+    image = Lit.of(world, starts, rays, 100).shadowless(light) * floor[::2, ::2, None]
+    image = cv2.GaussianBlur(image, (0, 0), 0.4 + 20 * roughness, sigmaY=0.4 + 50 * roughness)
+    grazing = 1 - np.abs(lit.rays[..., 2]) / np.linalg.norm(lit.rays, axis=-1)
+    return cv2.resize(image, floor.shape[::-1]) * (floor * world.polish * (0.15 + 0.85 * grazing**3))[..., None]
 
 
 @inline
@@ -104,6 +144,17 @@ def _face(solids: np.ndarray, i: int, x: float, y: float, z: float) -> tuple[Tri
 
 
 @inline
+def _facet(corners: np.ndarray, i: int, point: Triple, ray: Triple) -> tuple[Triple, float, float]:
+    """As `_face`, for a triangle, which faces either way."""
+    first, second = edges_of(corners, i)
+    normal = cross(first, second)
+    scale = (-1.0 if dot(normal, ray) > 0 else 1.0) / (np.sqrt(dot(normal, normal)) + 1e-12)
+    nx, ny, nz = scale * normal[0], scale * normal[1], scale * normal[2]
+    u, v = (point[0], point[1]) if abs(nz) > 0.7 else (point[1] if abs(nx) > abs(ny) else point[0], point[2])
+    return (nx, ny, nz), 1.0 * u, 1.0 * v
+
+
+@inline
 def _in_pattern(pattern: float, u: float, v: float, blotch: float) -> bool:
     """Whether the accent colour shows, at coordinates in periods."""
     a, b = u - np.floor(u), v - np.floor(v)
@@ -119,19 +170,31 @@ def _in_pattern(pattern: float, u: float, v: float, blotch: float) -> bool:
 
 @kernel
 def _surfaces(
-    solids: np.ndarray, atlas: np.ndarray, solid: np.ndarray, points: np.ndarray, rays: np.ndarray, pixel_m: np.ndarray
+    solids: np.ndarray,
+    triangles: Triangles,
+    atlas: np.ndarray,
+    leaves: np.ndarray,
+    points: np.ndarray,
+    rays: np.ndarray,
+    pixel_m: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     normal, albedo, gloss = np.zeros_like(points), np.zeros_like(points), np.zeros_like(pixel_m)
-    for row in range(solid.shape[0]):
-        for column in range(solid.shape[1]):
-            i = solid[row, column]
+    corners, tints, owners = triangles
+    for row in range(leaves.shape[0]):
+        for column in range(leaves.shape[1]):
+            i, triangle = leaves[row, column], leaves[row, column] - len(solids)
             if i < 0:
                 continue
+            i = i if triangle < 0 else owners[triangle]
             x = points[row, column, 0] - solids[i, s.CENTRE]
             y = points[row, column, 1] - solids[i, s.CENTRE + 1]
             z = points[row, column, 2] - solids[i, s.CENTRE + 2]
-            (nx, ny, nz), u, v = _face(solids, i, x, y, z)
-            facing = abs(nx * rays[row, column, 0] + ny * rays[row, column, 1] + nz * rays[row, column, 2])
+            ray = rays[row, column, 0], rays[row, column, 1], rays[row, column, 2]
+            if triangle < 0:
+                (nx, ny, nz), u, v = _face(solids, i, x, y, z)
+            else:
+                (nx, ny, nz), u, v = _facet(corners, triangle, (x, y, z), ray)
+            facing = abs(dot((nx, ny, nz), ray))
             footprint = pixel_m[row, column] / np.sqrt(facing + 0.01)
             grain, period, texture = solids[i, s.GRAIN], solids[i, s.PERIOD], int(solids[i, s.TEXTURE])
             fine = _texel(atlas, texture, u / grain, v / grain, footprint / grain)
@@ -144,8 +207,10 @@ def _surfaces(
                 shade *= 0.4 + 1.2 * chance
                 nx, ny, nz = 0.6 * nx, 0.6 * ny + chance - 0.5, 0.6 * nz + 0.4
             accent = _in_pattern(solids[i, s.PATTERN], u / period, v / period, blotch)
+            accent |= solids[i, s.PATTERN] == s.PRINT and fine > 0.3
             for channel in range(3):
-                albedo[row, column, channel] = shade * solids[i, (s.ACCENT if accent else s.COLOUR) + channel]
+                tint = 1.0 if triangle < 0 else tints[triangle, channel]
+                albedo[row, column, channel] = tint * shade * solids[i, (s.ACCENT if accent else s.COLOUR) + channel]
             normal[row, column, 0], normal[row, column, 1], normal[row, column, 2] = nx, ny, nz
             gloss[row, column] = solids[i, s.GLOSS] * (1.0 if blotch > -0.3 else 0.3)
     return normal, albedo, gloss

@@ -1,5 +1,6 @@
 """Procedural grey textures with the statistics of photographs: fractal noise, dead leaves and bricks."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import cv2
@@ -14,14 +15,28 @@ def atlas() -> np.ndarray:
     """[texture, level, v, u] with unit deviation; level n fills the first SIZE >> n rows and columns."""
     rng = np.random.default_rng(0)
     makers = [_fractal] * NOISES + [_dead_leaves] * 16 + [_bricks] * 8
-    pyramids = np.zeros((COUNT, LEVELS, SIZE, SIZE), np.float32)
-    for pyramid, make in zip(pyramids, makers, strict=True):
-        tile = make(rng)
+    return pyramids_of([make(rng) for make in makers])
+
+
+def pyramids_of(tiles: Sequence[np.ndarray]) -> np.ndarray:
+    pyramids = np.zeros((len(tiles), LEVELS, SIZE, SIZE), np.float32)
+    for pyramid, tile in zip(pyramids, tiles, strict=True):
         tile = (tile - tile.mean()) / tile.std()
         for level in range(LEVELS):
             size = SIZE >> level
             pyramid[level, :size, :size] = cv2.resize(tile, (size, size), interpolation=cv2.INTER_AREA)
     return pyramids
+
+
+def planks(rng: np.random.Generator, grain: np.ndarray) -> np.ndarray:
+    """Boards or tiles of that material, each cut from another place."""
+    height, width = 2 ** rng.integers(4, 8), 2 ** rng.integers(6, 9)
+    v, u = np.mgrid[:SIZE, :SIZE]
+    u = (u + rng.integers(SIZE, size=SIZE)[v // height] * rng.integers(2)) % SIZE
+    board = rng.integers(SIZE, size=(2, SIZE, SIZE))[:, v // height, u // width]
+    wood = ((grain - grain.mean()) / grain.std())[(v + board[0]) % SIZE, (u + board[1]) % SIZE]
+    joint = (v % height < rng.integers(1, 3)) | (u % width < 1)
+    return np.where(joint, rng.uniform(-6, 3), wood + rng.uniform(0, 3) * (board[0] / SIZE - 0.5)).astype(np.float32)
 
 
 def _fractal(rng: np.random.Generator) -> np.ndarray:
