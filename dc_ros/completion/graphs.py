@@ -15,6 +15,7 @@ from dc_ros.limits import MAX_SIDE
 # Without VNNI, x86 sums pairs of products in 16 bits, and saturates. 2 * 255 * 64 still fits.
 LARGEST_WEIGHT = 64
 RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
+ATTRIBUTES = {int: ("INT", "i"), float: ("FLOAT", "f"), bytes: ("STRING", "s"), list: ("INTS", "ints")}
 
 
 class Coding(NamedTuple):
@@ -40,7 +41,7 @@ def _element_type(dtype: Any) -> int:
     return _schema().TensorProto.DataType.Value(np.dtype(dtype).name.upper().replace("FLOAT32", "FLOAT"))
 
 
-class _Graph:
+class Graph:
     def __init__(self, dtype: type) -> None:
         versions = [{"version": 17}, {"domain": RUNTIME, "version": 1}]
         self._model = _schema().ModelProto(ir_version=8, opset_import=versions, graph={"name": "guided"})
@@ -48,14 +49,13 @@ class _Graph:
         self._graph.input.add(name=INPUT, type=self._type)
 
     def add(self, operator: str, *inputs: Any, name: str = "", domain: str = "", **attributes: Any) -> str:
-        """An input is a tensor's name, or a constant. An attribute is an int or a list. Returns the output's name."""
+        """An input is a tensor's name, or a constant. Returns the output's name."""
         name = name or f"{operator}.{len(self._graph.node)}"
         names = [given if isinstance(given, str) else self._constant(np.asarray(given)) for given in inputs]
         node = self._graph.node.add(op_type=operator, domain=domain, name=name, input=names, output=[name])
         for key, value in attributes.items():
-            node.attribute.add(
-                name=key, **({"type": "INT", "i": value} if isinstance(value, int) else {"type": "INTS", "ints": value})
-            )
+            kind, field = ATTRIBUTES[type(value)]
+            node.attribute.add(name=key, type=kind, **{field: value})
         return name
 
     def _constant(self, value: np.ndarray) -> str:
@@ -86,7 +86,7 @@ def _geometry(layer: Conv) -> dict[str, Any]:
 
 
 def float_graph(layers: Sequence[Layer], outputs: Sequence[str] = (HEAD,)) -> bytes:
-    graph = _Graph(np.float32)
+    graph = Graph(np.float32)
     for layer in layers:
         if isinstance(layer, Conv):
             summed = graph.add("Conv", graph.joined(layer.sources, 1), layer.weight, layer.bias, **_geometry(layer))
@@ -97,7 +97,7 @@ def float_graph(layers: Sequence[Layer], outputs: Sequence[str] = (HEAD,)) -> by
 
 
 def int8_graph(layers: Sequence[Layer], codings: dict[str, Coding]) -> bytes:
-    graph = _Graph(np.uint8)
+    graph = Graph(np.uint8)
     for layer in layers:
         if isinstance(layer, Conv):
             _add_int8_conv(graph, layer, codings)
@@ -111,7 +111,7 @@ def int8_graph(layers: Sequence[Layer], codings: dict[str, Coding]) -> bytes:
     return graph.serialised([HEAD])
 
 
-def _add_int8_conv(graph: _Graph, layer: Conv, codings: dict[str, Coding]) -> None:
+def _add_int8_conv(graph: Graph, layer: Conv, codings: dict[str, Coding]) -> None:
     """The codings go into the weights, which then map bytes to bytes. A ReLU is the clipping at a zero of 0."""
     sources, output = [codings[name] for name in layer.sources], codings[layer.name]
     steps, zeros, means = (
