@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dc_ros.completion.completer import Completion, DepthCompleter
-    from dc_ros.completion.picture import dense_picture
     from dc_ros.stream.depth_stream import DepthStream
+    from dc_ros.vision.picture import dense_picture
 
 __version__ = "0.2.0"
 __all__ = ["Completion", "DepthCompleter", "DepthStream", "dense_picture"]
-_HOMES = {"DepthStream": "stream.depth_stream", "dense_picture": "completion.picture"}
+_HOMES = {"DepthStream": "stream.depth_stream", "dense_picture": "vision.picture"}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,7 +7,6 @@ import numpy as np
 from dc_ros.calibration.finding import Finding, State
 from dc_ros.completion.completer import Completion
 from dc_ros.completion.frame import Previous
-from dc_ros.completion.picture import dense_picture
 from dc_ros.geometry.rigid import rotation_vector
 from dc_ros.rig.sensors import extrinsics_text
 from dc_ros.stream.health import Served
@@ -15,6 +14,7 @@ from dc_ros.stream.job import Job
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.settings import Settings
 from dc_ros.stream.surroundings import Surroundings
+from dc_ros.vision.picture import dense_picture
 from dc_ros.world.poses import Tracking
 
 NO_FLOOR = (

@@ -5,7 +5,6 @@ import numpy as np
 from dc_ros.calibration import matching
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.completion.frame import Past, Previous
-from dc_ros.completion.picture import CAMERA_UP, dense_picture
 from dc_ros.completion.pixels import Completion
 from dc_ros.completion.upright import complete_upright
 from dc_ros.geometry.calibration import Calibration
@@ -19,6 +18,7 @@ from dc_ros.stream.engine import Engine
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
 from dc_ros.stream.settings import Settings
+from dc_ros.vision.picture import CAMERA_UP, dense_picture
 from dc_ros.world.faces import Faces
 from dc_ros.world.floor import fit_floor
 
