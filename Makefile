@@ -16,12 +16,15 @@ setup: .venv/.ready
 	$(PYTHON) tools/setup_venv.py --plain
 	touch $@
 
+# It runs without the encoder too, so a model hub that is out of reach does not stop it.
 # Through the environment, so that the shell reads no part of the path.
 demo: export DC_ROS_SOURCE := $(value SOURCE)
 demo: .venv/.runs
+	-$(BIN)/python -m dc_ros prepare
 	$(BIN)/python -m dc_ros demo -- "$$DC_ROS_SOURCE"
 
 test: setup
+	$(BIN)/python -m dc_ros prepare
 	$(BIN)/python -m pytest -n 2 --dist loadgroup
 
 lint: setup

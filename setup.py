@@ -9,7 +9,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=["dc_ros*"]),
-    package_data={"dc_ros": ["py.typed"], "dc_ros.completion": ["shipped/*"]},
+    package_data={"dc_ros": ["py.typed"], "dc_ros.completion": ["shipped/*"], "dc_ros.vision": ["head.onnx"]},
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/dc_ros"]),
         ("share/dc_ros", ["package.xml"]),
@@ -17,6 +17,7 @@ setup(
         ("share/dc_ros/config", glob("config/*")),
     ],
     install_requires=[
+        "huggingface-hub>=0.26",
         "msgspec>=0.18",
         "numba>=0.59",
         "numpy>=1.22",

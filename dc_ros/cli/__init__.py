@@ -13,6 +13,7 @@ from dc_ros.cli.stopping import Stopped, stoppable
 from dc_ros.imports import EXTRAS, extra_for, raised_by_import
 
 COMMANDS = {
+    "prepare": "fetch the image encoder and compile the kernels, once",
     "demo": "complete a drive, print rate and error, and save a picture",
     "check": "check a recording's rig, and print its launch line",
     "calibrate": "find the extrinsics and the time offset from a short drive",

@@ -36,6 +36,13 @@ def read_graph(folder: Path) -> bytes:
     return graph
 
 
+def is_ready(folder: Path) -> bool:
+    try:
+        return bool(read_graph(folder))
+    except ValueError:
+        return False
+
+
 def fetch(folder: Path) -> None:
     """The only use of the network in the package."""
     from huggingface_hub import hf_hub_download
@@ -44,7 +51,8 @@ def fetch(folder: Path) -> None:
         try:
             weights = hf_hub_download(MODEL, WEIGHTS, local_dir=scratch)
         except Exception as error:  # the hub's errors, and those of its HTTP library, have no common base
-            raise OSError(f"{MODEL} could not be fetched from the model hub: {error}") from error
+            advice = f"Without a network, copy its {WEIGHTS} here and pass it as --weights"
+            raise OSError(f"{MODEL} could not be fetched from the model hub: {error} {advice}") from error
         convert(Path(weights), folder)
 
 
