@@ -7,12 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dc_ros.files import replacing
-from dc_ros.vision.cues import CUES, NODES, PLANE, RETURNS, TRACKS
+from dc_ros.vision.cues import CUES, NODES, PLANE, RETURNS, TRACKS, UPRIGHT
 from dc_ros.vision.dinov2 import FEATURES
 from dc_ros.vision.head import KINDS
 
 FINE, MIDDLE, WAIST, HEADS = 32, 48, 128, 4
-RAW = KINDS + 8  # the kinds; four weights of depths; a depth of its own; a correction; the error; and `nearer`
+RAW = KINDS + 9  # the kinds; five weights of depths; a depth of its own; a correction; the error; and `nearer`
 
 
 def _conv(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
@@ -68,8 +68,8 @@ class HeadNetwork(nn.Module):
         middle = self.middle(fine)
         waist = self.waist(self.coarse(middle) + self.features(features).permute(0, 3, 1, 2))
         raw = self.to_nodes(fine + self.to_fine(middle + self.to_middle(waist))).float()
-        kinds, weights, own, correction, rest = raw.split([KINDS, 4, 1, 1, 2], 1)
-        depths = torch.cat([*(cues[:, first : first + 1] for first in (PLANE, RETURNS, TRACKS)), own + 1], 1)
+        kinds, weights, own, correction, rest = raw.split([KINDS, 5, 1, 1, 2], 1)
+        depths = torch.cat([*(cues[:, first : first + 1] for first in (UPRIGHT, PLANE, RETURNS, TRACKS)), own + 1], 1)
         return torch.cat([kinds, (weights.softmax(1) * depths).sum(1, keepdim=True) + correction / 10, rest], 1)
 
 

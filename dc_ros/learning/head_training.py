@@ -20,7 +20,7 @@ from dc_ros.learning.head_network import HeadNetwork
 from dc_ros.learning.muon import Muon
 from dc_ros.sim.furniture import Furniture
 from dc_ros.sim.keyframes import RIGS, random_keyframes
-from dc_ros.vision.cues import FARTHEST_M, PLANE, RETURNS, TRACKS, patches_of
+from dc_ros.vision.cues import FARTHEST_M, PLANE, RETURNS, patches_of
 from dc_ros.vision.encoder import Encoder
 from dc_ros.vision.head import FLOOR, KINDS, LOG_DEPTH, LOG_ERROR, MUCH_NEARER, NEARER, THING
 
@@ -120,11 +120,11 @@ def _batches(queue: Queue, batch: int, capacity: int, device: torch.device) -> I
 def _varied(sample: Sample) -> Sample:
     """Colours change, so that the head leans on the encoder. Cues go missing, as they do on a robot."""
     rgb, cues = sample.rgb, sample.cues
-    mixing = torch.eye(3, device=rgb.device) + 0.15 * torch.randn(len(rgb), 1, 3, 3, device=rgb.device)
-    rgb = ((rgb[..., None, :] * mixing[:, None]).sum(-1) + 2 * torch.randn_like(rgb)).clamp(0, 255)
+    mixing = torch.eye(3, device=rgb.device) + 0.15 * torch.randn(len(rgb), 3, 3, device=rgb.device)
+    rgb = (rgb.flatten(1, 2) @ mixing).view_as(rgb).clamp_(0, 255)
     chance = torch.rand(len(rgb), 1, 1, 1, device=rgb.device)
-    for first, missing in ((PLANE, 0.08), (RETURNS, 0.14), (TRACKS, 0.14)):
-        cues[:, first : first + 4] *= chance > missing
+    cues[:, PLANE:RETURNS] *= chance > 0.08
+    cues[:, RETURNS:] *= chance > 0.12
     return sample._replace(rgb=rgb, cues=cues)
 
 
@@ -164,7 +164,9 @@ def losses_of(answer: Tensor, sample: Sample) -> Tensor:
     kinds, cues, truth = sample.kinds, sample.cues, sample.log_depth[:, 0]
     floor, thing = kinds[:, FLOOR : FLOOR + 1], kinds[:, THING : THING + 1]
     # Small things on the floor are all outline, and they matter most.
-    outline = (functional.max_pool2d(floor, 5, 1, 2) * functional.max_pool2d(thing, 5, 1, 2))[:, 0]
+    outline = functional.interpolate(functional.max_pool2d(floor, 4) * functional.max_pool2d(thing, 4), scale_factor=4)[
+        :, 0
+    ]
     entropy = functional.cross_entropy(answer[:, :KINDS], kinds, reduction="none") + torch.xlogy(kinds, kinds).sum(1)
 
     # Without a plane or a return there is no scale to learn.

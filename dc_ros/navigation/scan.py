@@ -1,7 +1,7 @@
 """Marks and free space as 2D scans from the camera."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -18,6 +18,7 @@ from dc_ros.world.terrain import free_reach
 STEP_RAD = math.radians(0.5)
 SHORT_OF_M = F(0.1)  # the free way ends so far before a mark, so that clearing spares its cell
 NEAR_M, PAST_FREE_M = F(4), F(1)  # a mark beyond both is left out of the scan: its range would call the way free
+TOLD_M = F(3)  # farther off, a camera cannot tell a low thing from the floor
 SAMPLES_M = np.geomspace(1, 201, 256, dtype=F) - F(1)  # along a ray, from 2 cm apart
 
 
@@ -44,16 +45,27 @@ class Scan(NamedTuple):
 
 
 def scan_of(
-    marks: Marks, frees: Sequence[Free], scan_from_level: np.ndarray, corners: np.ndarray, far_m: float
+    marks: Marks,
+    frees: Sequence[Free],
+    floor_reach: Callable[[np.ndarray], np.ndarray] | None,
+    scan_from_level: np.ndarray,
+    corners: np.ndarray,
+    far_m: float,
 ) -> Scan:
-    """`corners` are the directions of the image's, in the scan's frame."""
+    """`corners` are the directions of the image's, in the scan's frame.
+
+    `floor_reach` gives how far the camera sees nothing but floor at each angle, if it looks.
+    """
     bearings = np.clip(np.arctan2(corners[:, 1], corners[:, 0]), -np.pi / 2, np.pi / 2) / STEP_RAD
     first, last = math.floor(bearings.min()), math.ceil(bearings.max())
     angles, level_from_scan = STEP_RAD * np.arange(first, last + 1), invert(scan_from_level)
     nearest = _nearest(transformed(scan_from_level, marks.points), marks.spacing_m, first, len(angles))
-    free = np.zeros(len(angles), F)
+    seen = floor_reach(angles) if floor_reach else None
+    free = np.zeros(len(angles), F) if seen is None else seen
     for each in frees:
-        free = np.maximum(free, _free_m(each.reach, (each.own_from_level @ level_from_scan).astype(F), angles))
+        blind, reached = _free_m(each.reach, (each.own_from_level @ level_from_scan).astype(F), angles)
+        # Beams pass over what is in the blind zone, so the camera must have seen the floor through it.
+        free = np.maximum(free, reached if seen is None else reached * (seen >= np.minimum(blind, TOLD_M)))
     ranges = np.where(
         nearest <= np.maximum(free + PAST_FREE_M, NEAR_M), nearest, np.where(free >= far_m, np.inf, np.nan)
     )
@@ -75,8 +87,12 @@ def _nearest(points: np.ndarray, spacing_m: np.ndarray, first: int, count: int) 
 
 
 @kernel
-def _free_m(reach: np.ndarray, own_from_scan: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """How far each ray stays within the sweep's free space. Beside the LiDAR, it may be outside the field."""
+def _free_m(reach: np.ndarray, own_from_scan: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far each ray passes under the lowest beam, and stays within the sweep's free space.
+
+    Beside the LiDAR, it may be outside the field.
+    """
+    blind = np.zeros(len(angles), F)
     free, (start_x, start_y) = np.zeros(len(angles), F), own_from_scan[:2, 3]
     beside_m = np.hypot(start_x, start_y) + F(0.1)
     for k in range(len(angles)):
@@ -85,8 +101,9 @@ def _free_m(reach: np.ndarray, own_from_scan: np.ndarray, angles: np.ndarray) ->
         way_y = own_from_scan[1, 0] * cosine + own_from_scan[1, 1] * sine
         for distance in SAMPLES_M:
             x, y = start_x + distance * way_x, start_y + distance * way_y
-            if x * x + y * y <= reach[sector_of(x, y, COLUMNS), 1] ** 2:
-                free[k] = distance
+            low_m, free_m = reach[sector_of(x, y, COLUMNS)]
+            if x * x + y * y <= free_m**2:
+                blind[k], free[k] = distance if x * x + y * y < low_m**2 else blind[k], distance
             elif x * x + y * y > beside_m**2:
                 break
-    return free
+    return blind, free

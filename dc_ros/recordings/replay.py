@@ -42,7 +42,7 @@ class Replay:
         ]
         self.frames = sum(images) if settings.sync.trigger == "image" else self.clouds * len(images)  # at most
         self._doubts: Counter[str] = Counter()
-        self._slips: dict[str, str] = {}  # by camera, the last that its watcher found
+        self._warnings: dict[str, str] = {}  # by camera, the last that its watcher found
 
     @property
     def remappings(self) -> dict[str, str]:
@@ -78,7 +78,9 @@ class Replay:
             if result.memory in (Tracking.JUMPED, Tracking.CONTRADICTED, Tracking.UNCONSTRAINED, Tracking.LOST):
                 self._doubts[f"{'with the memory' if result.memory.tracked else 'from a'} {result.memory.value}"] += 1
             if slip := result.slip:
-                self._slips[result.job.camera.name] = slip
+                self._warnings[result.job.camera.name] = slip
+            if blindness := result.blindness:
+                self._warnings[blindness] = blindness
             yield result
 
     def cloud_rate_hz(self) -> float:
@@ -92,7 +94,7 @@ class Replay:
     def notes(self) -> list[str]:
         """What was in doubt of the motion compensation, the memory, the calibration and the sensors."""
         doubts = [f"{count} frames {note}" for note, count in self._doubts.most_common()]
-        return [*doubts, *self._slips.values(), *self.repeats().values()]
+        return [*doubts, *self._warnings.values(), *self.repeats().values()]
 
     def repeats(self) -> dict[Input, str]:
         """Of each input that has repeated itself, unless `drops` tells it."""

@@ -132,10 +132,10 @@ class DepthStream:
 
     @property
     def warnings(self) -> list[str]:
-        """For the last image, in the node's words: a calibration that has slipped, or a sensor that repeats itself."""
+        """For the last image, in the node's words: a slipped calibration, a missing encoder, or a repeating sensor."""
         now_s = self._result.job.arrival_s
         repeats = [each.repeating(now_s) for each in self._intake.inputs.values()]
-        return [text for text in (self._result.slip, *repeats) if text]
+        return [text for text in (self._result.slip, self._result.blindness, *repeats) if text]
 
     def dense_picture(self) -> np.ndarray:
         """Of the last image completed: metres for every pixel, and infinity for the sky."""

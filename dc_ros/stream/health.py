@@ -35,6 +35,7 @@ class Served(NamedTuple):
     calibration: str = ""  # the watcher's word for it
     slip: str = ""  # empty unless it is off
     floorless: str = ""  # empty unless the floor must be given
+    blindness: str = ""  # empty unless the encoder is needed and missing
 
 
 class Report(NamedTuple):
@@ -83,10 +84,9 @@ class StreamHealth(Health):
         _, problems, values = super().report(now_s, started_s, graph)
         recent = [frame for frame in self._served if now_s - frame.at_s < WINDOW_S]
         problems |= _doubts(recent)
-        if recent and recent[-1].slip:
-            problems["calibration"] = recent[-1].slip
-        if recent and recent[-1].floorless:
-            problems["floor"] = recent[-1].floorless
+        for frame in recent[-1:]:
+            texts = {"calibration": frame.slip, "floor": frame.floorless, "encoder": frame.blindness}
+            problems |= {name: text for name, text in texts.items() if text}
         missed = [frame for frame in recent if frame.compensation not in (Compensation.DONE, Compensation.OFF)]
         if (Cause.NO_TF.value in problems or missed) and (text := self._moved_tf(graph)):
             problems = {"tf_namespace": text, **problems}

@@ -5,6 +5,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from copy import copy
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,8 @@ from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.kernels import kernel, share_rows
 from dc_ros.rig.camera import Camera, read_camera
 from dc_ros.stopwatch import Stopwatch
+from dc_ros.stream.dense import Picture
+from dc_ros.stream.eyesight import Eye, Eyesight, Glance
 from dc_ros.stream.job import CameraSource, Job
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.result import Result
@@ -38,6 +41,16 @@ from dc_ros.world.world import GRAIN, Shape, World
 LEAST_RETURNS = 16
 
 
+class _Memories(NamedTuple):
+    """The world as it is now, and what of it a frame may use."""
+
+    surfaces: Surfaces
+    tracking: Tracking
+    recalled: Recalled | None = None
+    previous: Previous | None = None
+    glance: Glance | None = None
+
+
 class Pipeline:
     """Serves every camera, with one model."""
 
@@ -49,6 +62,8 @@ class Pipeline:
         self._watchers: dict[str, Watcher] = defaultdict(lambda: Watcher(background))
         self.world = World(settings.memory.seconds)
         self._albums: dict[str, Album] = defaultdict(Album)
+        self.eyesight = Eyesight(settings.encoder, live)
+        self._eyes: dict[str, Eye] = defaultdict(lambda: Eye(self.eyesight))
         self._scan_frames: dict[str, np.ndarray] = {}
 
     @cached_property
@@ -56,9 +71,7 @@ class Pipeline:
         return DepthCompleter(self.settings.model, self.settings.device, self.settings.threads, self._precision)
 
     def add(self, placed: Placed) -> None:
-        marks, robot, depth = self.settings.marks, self.settings.robot, self.settings.depth
-        limits = Limits(marks.min_height, math.tan(math.radians(marks.max_slope)))
-        self.world.add(placed, Shape(limits, self.settings.scan.max_height, robot.corners(), depth.min_range))
+        self.world.add(placed, _shape(self.settings))
 
     def __call__(self, job: Job) -> Result:
         mode = "none" if job.sweep.planar else job.camera.settings.watcher  # one line cannot show a slip
@@ -108,8 +121,8 @@ class Pipeline:
                 f"only {count} of the cloud's {sum(map(len, projected.clouds))} returns land in the image. "
                 "Check the extrinsics, and that the LiDAR covers the camera's view",
             )
-        surfaces, memory, recalled, previous = self._recall(projected, settings)
-        previous = None if unguided else previous
+        surfaces, memory, recalled, previous, glance = self._recall(projected, settings, unguided)
+        outlook = glance.outlook if glance and glance.blind else None
         self.stopwatch.lap("recall")
 
         if projected.planar:
@@ -121,6 +134,8 @@ class Pipeline:
             completion = self.completer.complete(guide, sparse, K, origin, recalled and recalled.past, previous)
         if recalled:
             recalled.confirm(*completion, K[0, 0])
+        if outlook:
+            outlook.amend(completion, settings.depth.max_relative_sigma, settings.threads)
         trusted = completion.trusted if seen is None else completion.trusted & seen
         depth, limits = np.empty_like(completion.depth), (settings.depth.min_range, settings.depth.max_range)
         count = sum(share_rows(_publish, settings.threads, len(depth), completion.depth, trusted, *limits, depth))
@@ -130,18 +145,16 @@ class Pipeline:
             text = f"only {count} pixels are trusted and in range. Check depth.min_range and depth.max_range"
             raise FaultError(Cause.NOTHING_TRUSTED, text)
         self.stopwatch.lap("complete")
-        surroundings = Surroundings(surfaces, projected, completion, depth, self._scan_frame(projected), settings)
-        return Result(
-            projected, completion, depth, count / depth.size, memory, settings, surroundings, previous=previous
-        )
+        scan_frame = self._scan_frame(projected)
+        surroundings = Surroundings(surfaces, projected, completion, depth, outlook, scan_frame, settings)
+        picture = Picture(projected, completion, glance, previous, recalled and recalled.past, self.completer)
+        return Result(projected, completion, depth, count / depth.size, memory, settings, surroundings, picture)
 
-    def _recall(
-        self, projected: Projected, settings: Settings
-    ) -> tuple[Surfaces, Tracking, Recalled | None, Previous | None]:
-        """The world as it is now, and what of it the frame may use. The images may show that the robot stands."""
+    def _recall(self, projected: Projected, settings: Settings, unguided: bool) -> _Memories:
+        """The images may show that the robot stands."""
         job, lead, world = projected.job, projected.present[0], self.world
         if not settings.memory.seconds:
-            return Surfaces(GRAIN), lead.tracking, None, None
+            return _Memories(Surfaces(GRAIN), lead.tracking)
         shot = Shot.of(job.image.stamp_ns, projected.rgb, projected.K, projected.world_from_camera)
         earlier, tracking = self._albums[job.camera.name].add(shot), lead.tracking
         if earlier and lead.fix and tracking in (Tracking.UNCONSTRAINED, Tracking.LOST) and not job.frozen:
@@ -150,15 +163,15 @@ class Pipeline:
                 tracking = Tracking.STANDING
                 world.tracker.stands()
         if lead.started_ns != world.started_ns:  # the frame is late, and the world has started again
-            return Surfaces(GRAIN), tracking, None, None
-        placed = tracking not in (Tracking.UNCONSTRAINED, Tracking.LOST)
-        recalled, previous = (
-            render(world, projected.present, shot, list(self._albums).index(job.camera.name)) if placed else None,
-            None,
-        )
-        if earlier and earlier[-1].stamp_ns >= lead.tracked_since_ns - SOONEST_NS:
-            previous = Previous(earlier[-1].rgb, invert(earlier[-1].world_from_camera) @ shot.world_from_camera)
-        return copy(world.surfaces), tracking, recalled, previous
+            return _Memories(Surfaces(GRAIN), tracking)
+        placed, previous, glance = tracking not in (Tracking.UNCONSTRAINED, Tracking.LOST), None, None
+        if not unguided:
+            glance = self._eyes[job.camera.name].glance(projected, shot, placed, world, _shape(settings))
+            if earlier and earlier[-1].stamp_ns >= lead.tracked_since_ns - SOONEST_NS:
+                previous = Previous(earlier[-1].rgb, invert(earlier[-1].world_from_camera) @ shot.world_from_camera)
+        camera = list(self._albums).index(job.camera.name)
+        recalled = render(world, projected.present, shot, camera) if placed else None
+        return _Memories(copy(world.surfaces), tracking, recalled, previous, glance)
 
     def _scan_frame(self, projected: Projected) -> np.ndarray:
         """camera_from_scan: level for the robot's body. The frame is published, so it moves only when it must."""
@@ -175,6 +188,11 @@ class Pipeline:
             )
             known = self._cameras[source.name] = key, camera
         return known[1]
+
+
+def _shape(settings: Settings) -> Shape:
+    limits = Limits(settings.marks.min_height, math.tan(math.radians(settings.marks.max_slope)))
+    return Shape(limits, settings.scan.max_height, settings.robot.corners(), settings.depth.min_range)
 
 
 def _cut_out(depth: np.ndarray, projected: Projected, box: np.ndarray) -> int:

@@ -6,15 +6,14 @@ import numpy as np
 
 from dc_ros.calibration.finding import Finding, State
 from dc_ros.completion.completer import Completion
-from dc_ros.completion.frame import Previous
 from dc_ros.geometry.rigid import rotation_vector
 from dc_ros.rig.sensors import extrinsics_text
+from dc_ros.stream.dense import Picture
 from dc_ros.stream.health import Served
 from dc_ros.stream.job import Job
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.settings import Settings
 from dc_ros.stream.surroundings import Surroundings
-from dc_ros.vision.picture import dense_picture
 from dc_ros.world.poses import Tracking
 
 NO_FLOOR = (
@@ -31,8 +30,8 @@ class Result(NamedTuple):
     memory: Tracking
     settings: Settings
     surroundings: Surroundings
+    picture: Picture
     finding: Finding = Finding(State.UNWATCHED)  # of the calibration
-    previous: Previous | None = None
 
     @property
     def job(self) -> Job:
@@ -40,18 +39,27 @@ class Result(NamedTuple):
 
     def dense(self) -> np.ndarray:
         """The dense picture, which is worked out at each call."""
-        projected = self.projected
-        if projected.planar:
-            return self.completion.depth.copy()
-        return dense_picture(
-            projected.rgb, projected.sparse, projected.K, self.completion, self.previous, projected.floor
-        )
+        return self.picture.draw()
 
     def served(self, now_s: float) -> Served:
         job = self.job
         times = now_s, now_s - job.arrival_s, (job.image.stamp_ns - job.sweep.stamp_ns) / 1e9
         motion = job.motion.state, job.motion_note, job.sweep.timing
-        return Served(*times, self.coverage, *motion, self.memory, self.finding.state.value, self.slip, self.floorless)
+        return Served(
+            *times,
+            self.coverage,
+            *motion,
+            self.memory,
+            self.finding.state.value,
+            self.slip,
+            self.floorless,
+            self.blindness,
+        )
+
+    @property
+    def blindness(self) -> str:
+        """How to get the encoder, where it is needed and missing. Else empty."""
+        return self.picture.glance.problem if self.picture.glance else ""
 
     @property
     def floorless(self) -> str:

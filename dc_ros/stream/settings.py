@@ -112,6 +112,9 @@ class Settings(Struct, frozen=True):
 
     model: Annotated[str, about("base, tiny, morphological, or the path of a weights file.")] = "base"
     device: Annotated[str, about("cpu, cuda, cuda:N, or auto for whichever is faster.")] = "auto"
+    encoder: Annotated[
+        str, about("The image encoder's folder; auto for where dc-ros prepare puts it; none to do without.")
+    ] = "auto"
     threads: Annotated[int, about("CPU threads for completion.", 1, 64)] = 2
     image_transport: Annotated[
         Literal["raw", "compressed"], about("compressed reads image/compressed instead of image.")

@@ -1,6 +1,6 @@
 """A frame's views of the world for navigation. Each is worked out when it is first asked for."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from dc_ros.navigation.scan import Free, Scan, scan_of
 from dc_ros.stream import thinning
 from dc_ros.stream.projected import Projected
 from dc_ros.stream.settings import Settings
+from dc_ros.vision.outlook import Outlook
 from dc_ros.world.surfaces import Surfaces
 
 PLAUSIBLE = F(0.1)  # as sigma's share of depth; such depth is a mark only beside a return that is one
@@ -28,12 +29,14 @@ class Surroundings:
         projected: Projected,
         completion: Completion,
         depth: np.ndarray,
+        outlook: Outlook | None,
         camera_from_scan: np.ndarray,
         settings: Settings,
     ) -> None:
         """`surfaces` are those of the frame's time, and `depth` is as published."""
         self._surfaces, self._projected, self._completion, self._depth = surfaces, projected, completion, depth
         self._settings, self._present, self.camera_from_scan = settings, projected.present, camera_from_scan
+        self._outlook = outlook
         self._camera_from_level = invert(projected.world_from_camera) @ self._present[0].world_from_level
 
     @cached_property
@@ -47,7 +50,8 @@ class Surroundings:
         u, v = np.array([[0, 0, width - 1, width - 1], [0, height - 1, 0, height - 1]])
         corners = unproject(u, v, np.ones(4), self._projected.K) @ scan_from_camera[:3, :3].T
         marks, far_m = self._marks.only(self._marks.heights <= settings.scan.max_height), settings.obstacles.range
-        return scan_of(marks, self._frees, scan_from_camera @ self._camera_from_level, corners, far_m)
+        floor = partial(self._outlook.floor_reach, self.camera_from_scan) if self._outlook else None
+        return scan_of(marks, self._frees, floor, scan_from_camera @ self._camera_from_level, corners, far_m)
 
     @cached_property
     def grid(self) -> Grid:
@@ -57,7 +61,7 @@ class Surroundings:
         frame_from_level = invert(self.camera_from_scan) @ self._camera_from_level
         if lead.motion.odom_from_lidar is not None:
             frame_from_level = lead.motion.odom_from_lidar @ lead.survey.lidar_from_level
-        ground = self._places.take(np.flatnonzero(self._surfaces.is_ground()), axis=0)
+        ground = self._places.take(np.flatnonzero(self._surfaces.is_floor()), axis=0)
         low = marks.only(marks.heights <= self._settings.scan.max_height).points
         return grid_of(low, ground, self._frees, frame_from_level, -(lead.survey.floor.height_m or 0.0))
 

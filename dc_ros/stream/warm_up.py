@@ -5,7 +5,6 @@ import numpy as np
 from dc_ros.calibration import matching
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.completion.frame import Past, Previous
-from dc_ros.completion.pixels import Completion
 from dc_ros.completion.upright import complete_upright
 from dc_ros.geometry.calibration import Calibration
 from dc_ros.geometry.points import thinned
@@ -17,10 +16,20 @@ from dc_ros.msgs.messages import Message
 from dc_ros.stream.engine import Engine
 from dc_ros.stream.outputs import LAYOUTS, OUTPUTS
 from dc_ros.stream.pipeline import Pipeline
+from dc_ros.stream.result import Result
 from dc_ros.stream.settings import Settings
-from dc_ros.vision.picture import CAMERA_UP, dense_picture
+from dc_ros.vision import tracks
+from dc_ros.vision.cues import cues_of
+from dc_ros.vision.head import KINDS, Reading
+from dc_ros.vision.keyframe import Exposure, Keyframe
+from dc_ros.vision.outlook import Outlook
+from dc_ros.vision.picture import CAMERA_UP
+from dc_ros.vision.view import View
+from dc_ros.world.album import Shot
 from dc_ros.world.faces import Faces
 from dc_ros.world.floor import fit_floor
+from dc_ros.world.ground import Limits
+from dc_ros.world.world import Shape
 
 INPUTS = {name: name for name in ("image", "camera_info", "points")}
 
@@ -51,9 +60,8 @@ def wall_frame(stamp_ns: int, width: int = 64, height: int = 48, points: int = 6
 
 
 def warm_up(pipeline: Pipeline) -> None:
-    engine = Engine(
-        Settings().updated({"depth.max_relative_sigma": 1, "memory.seconds": pipeline.settings.memory.seconds}), INPUTS
-    )
+    values = {"depth.max_relative_sigma": 1, "memory.seconds": pipeline.settings.memory.seconds, "encoder": "none"}
+    engine = Engine(Settings().updated(values), INPUTS)
     engine.pipeline.completer = pipeline.completer
     for index in range(2):
         for name, message in wall_frame((10 + index) * 10**8).items():
@@ -72,13 +80,28 @@ def warm_up(pipeline: Pipeline) -> None:
     for output in OUTPUTS.values():
         output.make(result)
     _with_history(pipeline.completer, result.projected.rgb, result.projected.K)
+    tracks.warm_up()
+    _with_keyframe(engine.pipeline, result)
 
 
 def _with_history(completer: DepthCompleter, rgb: np.ndarray, K: np.ndarray) -> None:
-    """One low ring, an older one above it, and the dense picture of all that lies higher."""
+    """One low ring, and an older one above it."""
     sparse, width = np.zeros(rgb.shape[:2], np.float32), rgb.shape[1]
     sparse[-4] = 10
     past = Past(np.arange(width) + sparse.size - 8 * width, np.full(width, 10, np.float32), np.ones(width, np.float32))
     previous = Previous(rgb, rigid(np.eye(3), (1, 0, 0)))
-    depth, sigma, trusted = completer.complete(rgb, sparse, K, None, past, previous)
-    dense_picture(rgb, sparse, K, Completion(depth, 0 * sigma, trusted), previous)
+    completer.complete(rgb, sparse, K, None, past, previous)
+
+
+def _with_keyframe(pipeline: Pipeline, result: Result) -> None:
+    """With a made-up reading, as there may be no encoder."""
+    projected = result.projected
+    shot, floor = Shot.of(0, projected.rgb, projected.K, projected.world_from_camera), projected.floor
+    view, ones = View.of(shot.rgb, shot.K, floor.up), np.ones_like
+    cues = cues_of(view.K, view.shape, floor, projected.points, projected.points)
+    reading = Reading(ones(cues[:KINDS]), *ones(cues[:3]))
+    keyframe = Keyframe.of(Exposure(*shot[:4], floor, projected.points, projected.points), view, cues, reading)
+    pipeline.world.add_sighted(keyframe.sighted(), projected.present, Shape(Limits(1.0, 1.0), 1.0, None, 1.0))
+    outlook = Outlook(keyframe, shot, floor)
+    outlook.amend(result.completion, 1.0, 1)
+    outlook.floor_reach(np.eye(4), np.zeros(1))

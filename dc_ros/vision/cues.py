@@ -8,6 +8,7 @@ import math
 import cv2
 import numpy as np
 
+from dc_ros.completion.upright import complete_upright
 from dc_ros.geometry.projection import project
 from dc_ros.kernels import F
 from dc_ros.world.floor import Plane
@@ -15,8 +16,9 @@ from dc_ros.world.floor import Plane
 PATCHES, NODES = 240, 8  # of an image, and along a patch
 FARTHEST_M = 100.0
 # The planes of the cues. Each kind of point has the log depth of the nearest one, two measures of how near that is,
-# and how far it is off the floor.
-PLANE, RETURNS, TRACKS, CUES = 0, 4, 8, 12
+# and how far it is off the floor. The last is the log depth of the nearest low obstacles, drawn upward as walls.
+PLANE, RETURNS, TRACKS, UPRIGHT, CUES = 0, 4, 8, 12, 13
+LOW_M = (0.07, 1.0)
 
 
 def patches_of(height: int, width: int) -> tuple[int, int]:
@@ -48,4 +50,9 @@ def cues_of(K: np.ndarray, shape: tuple[int, int], floor: Plane, returns: np.nda
             raised = np.tanh((floor.height_m - depth * down.take(where)) / 0.15) if floor.height_m else 0 * depth
             cues[first], cues[first + 3] = np.log(depth)[labels - 1], raised[labels - 1]
             cues[first + 1], cues[first + 2] = 2 / (1 + gap * gap), 2 / (1 + gap / 8)
+    if floor.height_m:
+        heights = returns @ floor.up.astype(F) + F(floor.height_m)
+        returns = returns[(heights > LOW_M[0]) & (heights < LOW_M[1])]
+    walls = complete_upright([returns], Plane(floor.up, None), K, shape).depth
+    cues[UPRIGHT] = np.log(walls.clip(0.05, FARTHEST_M))
     return cues

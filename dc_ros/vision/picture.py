@@ -3,18 +3,20 @@
 It is for people and for perception that wants no holes. Outside the trusted depth it is a guess, not a measurement.
 """
 
+import logging
+
 import cv2
 import numpy as np
 
-from dc_ros.completion import upward
-from dc_ros.completion.checks import checked_frame, checked_previous
-from dc_ros.completion.frame import Previous
-from dc_ros.completion.parallax import Pair
+from dc_ros.completion.checks import checked_frame
 from dc_ros.completion.pixels import Completion
 from dc_ros.completion.prefill import CELLS_PER_RADIAN, cell_size, shrunk
-from dc_ros.completion.sky import find_sky
-from dc_ros.geometry.projection import pixels_with_depth, unproject
+from dc_ros.geometry.projection import pixels_with_depth, points_of
 from dc_ros.kernels import F, U, inline, kernel
+from dc_ros.vision.keyframe import Exposure, Keyframe
+from dc_ros.vision.outlook import Outlook
+from dc_ros.vision.reader import open_reader
+from dc_ros.world.album import Shot
 from dc_ros.world.floor import Plane, fit_floor
 
 ANCHOR_SIGMA = 0.1  # relative: what is known this well holds the rest in place
@@ -24,23 +26,29 @@ SAME_SURFACE = F(1.15)
 
 
 def dense_picture(
-    rgb: np.ndarray,
-    sparse: np.ndarray,
-    K: np.ndarray,
-    completion: Completion,
-    previous: Previous | None = None,
-    floor: Plane | None = None,
+    rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, completion: Completion, *, encoder: str = "auto"
 ) -> np.ndarray:
-    """Float32 metres. Within the LiDAR's field it is the completion's depth. It is worked out on nodes of 2x2 cells.
-
-    `floor` is in the camera's frame. Without it, it is fitted to the returns.
-    """
+    """Float32 metres, for a single frame. `encoder` is as the node's parameter. Without one, no sky is found."""
     if np.shape(sparse) != completion.depth.shape:
         raise ValueError(
             f"sparse and its completion must be of one size, not {np.shape(sparse)} and {completion.depth.shape}"
         )
     rgb, sparse, K = checked_frame(rgb, sparse, K, None)
-    previous = previous and checked_previous(previous, rgb)
+    returns = points_of(np.nan_to_num(sparse, posinf=0), K).astype(F)
+    floor, shot = fit_floor(returns, CAMERA_UP) or Plane(CAMERA_UP[0], None), Shot.of(0, rgb, K, np.eye(4))
+    try:
+        reader = open_reader(encoder)
+    except ValueError as error:
+        logging.warning(f"the dense picture has no sky, as {error}")
+        reader = None
+    keyframe = Keyframe.read(reader, Exposure(*shot[:4], floor, returns, returns[:0])) if reader else None
+    return draw(rgb, sparse, K, completion, floor, keyframe and Outlook(keyframe, shot, floor))
+
+
+def draw(
+    rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, completion: Completion, floor: Plane, outlook: Outlook | None
+) -> np.ndarray:
+    """Around the returns it is the completion's depth, and elsewhere the camera's. It is worked out on 2x2 cells."""
     cell = cell_size(K, len(rgb), rgb.shape[1], CELLS_PER_RADIAN)
     side, colours = 2 * cell, shrunk(rgb, 2 * cell)
     rows, columns = colours.shape[:2]
@@ -53,31 +61,24 @@ def dense_picture(
     y, x = np.divmod(where, sparse.shape[1])
     measured[np.minimum(y // side, rows - 1), np.minimum(x // side, columns - 1)] = 1
     field = cv2.dilate(measured | trusted, np.ones(REACH, np.uint8)).view(np.bool_)
-    known = field & (sigma < ANCHOR_SIGMA * depth)
-    if not (known & trusted).any():
-        return completion.depth.copy()
-    above, below = (~np.logical_or.accumulate(field[::step])[::step] for step in (1, -1))
-    below &= ~above
-
-    if floor is None:
-        floor = fit_floor(unproject(*np.divmod(where, sparse.shape[1])[::-1], sparse.take(where), K), CAMERA_UP)
-    nodes = np.where(below, _downward(depth, below, _floor_nearness(floor, u, v, K)), depth)
-    certain = (measured | trusted).view(np.bool_)
-    sky = find_sky(colours, depth, certain) & ~certain & (above | ~known)
-    if above.any():
-        end = min(np.flatnonzero(above.any(axis=1))[-1] + 4, rows)
-        pair = previous and Pair.of(shrunk(rgb, cell), previous, K, sparse, where, cell)
-        grown = upward.grow(colours[:end], depth[:end], known[:end], sky[:end], pair)
-        nodes[:end] = np.where(above[:end], grown, nodes[:end])
-    nodes[sky] = np.inf
+    plane = _floor_nearness(floor, u, v, K)
+    if outlook:
+        rough, sky = outlook.rough()
+        nearness, sky, level = (cv2.resize(each, (columns, rows)) for each in (1 / rough, sky, outlook.floor))
+        nearness = np.where((level > 0.5) & (plane > 0), plane, np.maximum(nearness, 0.9 * plane))
+        guessed = ~(field & (sigma < ANCHOR_SIGMA * depth)) | (sky > 0.5)
+        nodes = np.where(guessed, np.where(sky > 0.5, F(np.inf), 1 / nearness), depth)
+    else:
+        guessed = ~np.logical_or.accumulate(field[::-1])[::-1] & field.any(axis=0)
+        nodes = np.where(guessed, _downward(depth, guessed, plane), depth)
     picture = completion.depth.copy()
-    _paint(picture, completion.trusted, np.ascontiguousarray(rgb), colours, nodes, above | below | sky, side)
+    _paint(picture, completion.trusted, np.ascontiguousarray(rgb), colours, nodes, guessed, side)
     return picture
 
 
-def _floor_nearness(floor: Plane | None, u: np.ndarray, v: np.ndarray, K: np.ndarray) -> np.ndarray:
+def _floor_nearness(floor: Plane, u: np.ndarray, v: np.ndarray, K: np.ndarray) -> np.ndarray:
     """Its inverse depth at each node. It is not positive above the horizon, or where no floor is known."""
-    if floor is None or not floor.height_m or floor.height_m < 0:
+    if not floor.height_m or floor.height_m < 0:
         return np.zeros((len(v), len(u)), F)
     per_u, per_v, constant = (floor.up @ np.linalg.inv(K) / -floor.height_m).astype(F)
     return (per_u * u + per_v * v[:, None] + constant).astype(F)

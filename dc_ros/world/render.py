@@ -158,8 +158,8 @@ def _compare(
     age_s, solid = np.empty(count, F), np.zeros(count, np.bool_)
     for i in range(count):
         own, said = traits[indices[i]], verdicts[i]
-        if said in (SEEN_THROUGH, OCCLUDED) or own.brink:
-            unchanged[i] = own.brink  # its colour tells only that a camera has faced it
+        if said in (SEEN_THROUGH, OCCLUDED) or own.brink or own.sighted:
+            unchanged[i] = own.brink or own.sighted  # its colour tells only that a camera has faced it
             continue
         present, solid[i] = False, own.height > 0
         for each_s in now_s:

@@ -25,6 +25,7 @@ TRAITS = np.dtype(
         ("provisional", np.bool_),  # it was a lone hit, and has not been hit again
         ("passed", np.bool_),  # beams have passed on either side of it since then
         ("brink", np.bool_),  # it is no surface, but a place where the ground is missing
+        ("sighted", np.bool_),  # a camera made it, and no beam
     ],
     align=True,
 )
@@ -76,12 +77,18 @@ class Surfaces:
         return transformed(invert(pose) @ self.world_from_own, self.elements.places)
 
     def is_ground(self) -> np.ndarray:
-        return _is_ground(self.elements.traits)
+        """As beams have found it."""
+        return _is_ground(self.elements.traits, False)
+
+    def is_floor(self) -> np.ndarray:
+        """As beams or cameras have."""
+        return _is_ground(self.elements.traits, True)
 
     def judge(self, sensor: str, time_s: float, beams: Beams, places: np.ndarray) -> None:
         """`places` are those of the elements, in the beams' frame."""
         verdicts = verdicts_of(beams, places, self.elements.down_up)
-        gone = Bodies.of(places, self.elements.down_up, verdicts).hold(places)
+        votes = np.where(self.elements.traits["sighted"], np.uint8(OUTSIDE), verdicts)
+        gone = Bodies.of(places, self.elements.down_up, votes).hold(places)
         earlier = self._witnesses.get(sensor)
         seconds = min(abs(time_s - earlier[-1].time_s), 1) if earlier else 0  # a dropout is no evidence
         _strike(self.elements.traits, verdicts, gone, round(FOR_SILENCE_A_SECOND * seconds))
@@ -109,6 +116,12 @@ class Surfaces:
         new = new._replace(places=transformed(pose, new.places))
         self.elements = Elements(*_merged(new, old, details, pose[:3, 3].astype(F), self._grain))
 
+    def insert(self, new: Elements, pose: np.ndarray) -> None:
+        """As `add`, but they share their cells until the next sweep is added."""
+        new = new._replace(places=transformed(invert(self.world_from_own) @ pose, new.places))
+        joined = (np.concatenate(parts, dtype=parts[0].dtype) for parts in zip(new, self.elements, strict=True))
+        self.elements = Elements(*joined)
+
 
 @inline
 def is_held(traits: np.ndarray, index: int) -> bool:
@@ -116,10 +129,11 @@ def is_held(traits: np.ndarray, index: int) -> bool:
 
 
 @kernel
-def _is_ground(traits: np.ndarray) -> np.ndarray:
+def _is_ground(traits: np.ndarray, sighted: bool) -> np.ndarray:
     chosen = np.empty(len(traits), np.bool_)
     for i in range(len(traits)):
         chosen[i] = (traits[i].height == 0) & (not traits[i].brink) & (traits[i].strikes < FOR_SEEN_THROUGH)
+        chosen[i] &= sighted | (not traits[i].sighted)
     return chosen
 
 
@@ -134,7 +148,7 @@ def _strike(traits: np.ndarray, verdicts: np.ndarray, gone: np.ndarray, for_sile
         else:
             through = said == SEEN_THROUGH or (gone[i] and own.height > 0 and said != OCCLUDED)
             against = FOR_SEEN_THROUGH * through + for_silence * (said == SILENT)
-            own.strikes += against + FOR_UNCONFIRMED * own.provisional
+            own.strikes += against + FOR_UNCONFIRMED * (own.provisional and not own.sighted)
             own.passed |= through or said == BETWEEN
 
 
@@ -145,7 +159,9 @@ def _keys(elements: Elements, detail: np.ndarray, sensor: np.ndarray, grain: Gra
         x, y, z = places[i, 0], places[i, 1], places[i, 2]
         range_m = np.sqrt((x - sensor[0]) ** 2 + (y - sensor[1]) ** 2 + (z - sensor[2]) ** 2)
         level = level_at(range_m, grain.finest_within_m, LEVELS - 1) + (detail[i] == COARSE)
-        keys[i] = key_of(cell_of(x, y, z, grain.side_m * (1 << level)), level + LEVELS * elements.traits[i].brink)
+        own = elements.traits[i]
+        kind = own.brink + own.sighted * (2 + (own.height > 0))  # no kind speaks for another
+        keys[i] = key_of(cell_of(x, y, z, grain.side_m * (1 << level)), level + LEVELS * kind)
     return keys
 
 

@@ -1,6 +1,7 @@
 """The world: each sweep adds its evidence, and every output is a view of it."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from dc_ros.geometry.points import thinned, transformed, within
 from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.kernels import F
 from dc_ros.limits import MAX_POINTS
-from dc_ros.world import terrain
+from dc_ros.world import sighted, terrain
 from dc_ros.world.beams import Spans, beams_of, no_field, scan_beams, widen_field
 from dc_ros.world.floor import Floor, Plane, level_frame, stated_floor
 from dc_ros.world.gravity import Gravity
@@ -66,6 +67,11 @@ class World:
         placed.survey, spans = self._survey(placed, shape, lidar_from_level, floor, places)
         if self._memory_s:
             self._remember(placed, placed.survey, spans, places, shape.height_m)
+
+    def add_sighted(self, seen: sighted.Sighted, present: Sequence[Placed], shape: Shape) -> None:
+        new = sighted.news(seen, sighted.judge(self.surfaces, seen), present, shape.limits.step_m, shape.box)
+        new.traits["seen_s"], new.traits["seen_m"] = self.time_s(present[0]), self._retention.odometer_m
+        self.surfaces.insert(new, seen.world_from_level)
 
     def time_s(self, placed: Placed) -> float:
         """As an element has it."""

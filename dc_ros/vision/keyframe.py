@@ -1,0 +1,143 @@
+"""What the camera has measured in one image: the floor, and the depth of what stands on it."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from dc_ros.geometry.points import transformed
+from dc_ros.geometry.projection import unproject
+from dc_ros.geometry.rigid import invert
+from dc_ros.kernels import F, kernel
+from dc_ros.vision.cues import RETURNS, cues_of, sinking
+from dc_ros.vision.head import FLOOR, MUCH_NEARER, SKY, THING, Reading
+from dc_ros.vision.reader import Reader
+from dc_ros.vision.view import View
+from dc_ros.world.floor import Plane, level_frame
+from dc_ros.world.sighted import Sighted
+
+SURE = 0.9
+SUSPECTED = 0.3  # the chance of something nearer at which the LiDAR's depth is withheld
+TILT_RAD, FOOT_NODES = F(0.003), F(0.3)  # the errors of the floor's plane, and of a foot's place in the image
+SAME_FACE, LEAST_DOUBT = F(0.05), F(0.1)  # in log depth: between neighbouring nodes; and between the head and a foot
+LEAN = F(0.15)  # how far a face may be off the upright, for each metre above its foot
+PLACED_M = 0.07  # a thing whose place is known this well may be marked
+SEEN_WITHIN_M, FLOOR_STEP_M = 5.0, 0.08
+
+
+class Exposure(NamedTuple):
+    """An image, and what the other senses add to it. All is in the camera's frame."""
+
+    stamp_ns: int
+    rgb: np.ndarray
+    K: np.ndarray
+    world_from_camera: np.ndarray
+    floor: Plane
+    returns: np.ndarray
+    tracked: np.ndarray
+    seen: np.ndarray | None = None  # the pixels that show anything, if not all do
+
+
+class Keyframe(NamedTuple):
+    """Its images are of the view's nodes."""
+
+    stamp_ns: int
+    colours: np.ndarray
+    K: np.ndarray
+    world_from_view: np.ndarray
+    plane: Plane  # in the view's frame
+    floor: np.ndarray  # the chances
+    thing: np.ndarray
+    sky: np.ndarray
+    depth: np.ndarray  # rough
+    error: np.ndarray  # its mean, as a share of it
+    withheld_m: np.ndarray  # depth beyond this may well be hidden by something that no beam hit
+
+    @staticmethod
+    def read(reader: Reader, exposure: Exposure) -> "Keyframe | None":
+        """None if the image shows nothing."""
+        view = View.of(exposure.rgb, exposure.K, exposure.floor.up)
+        if view.is_blank:
+            return None
+        plane, pose = exposure.floor.seen_from(view.view_from_camera), view.view_from_camera
+        points = (transformed(pose, each) for each in (exposure.returns, exposure.tracked))
+        cues = cues_of(view.K, view.shape, plane, *points)
+        return Keyframe.of(exposure, view, cues, reader.head(reader.features(view), view.rgb, cues))
+
+    @staticmethod
+    def of(exposure: Exposure, view: View, cues: np.ndarray, reading: Reading) -> "Keyframe":
+        kinds, depth, error, nearer = reading
+        plane, pose = exposure.floor.seen_from(view.view_from_camera), view.view_from_camera
+        if exposure.seen is not None:
+            kinds *= View.of(exposure.seen.view(np.uint8), exposure.K, exposure.floor.up).colours()
+        down = sinking(plane.up, view.K, view.shape)
+        if plane.height_m:
+            kinds[FLOOR] *= down > 0.005
+            _stand(depth, error, kinds[FLOOR], kinds[THING], down, F(plane.height_m))
+        else:
+            kinds[FLOOR] = 0
+        suspect = (nearer > SUSPECTED) & (cues[RETURNS + 2] > 0)
+        withheld_m = cv2.erode(
+            np.where(suspect, MUCH_NEARER * np.exp(cues[RETURNS]), F(1e9)), np.ones((3, 3), np.uint8)
+        )
+        placed = exposure.stamp_ns, view.colours(), view.K, exposure.world_from_camera @ invert(pose), plane
+        return Keyframe(*placed, kinds[FLOOR], kinds[THING], kinds[SKY], depth, error, withheld_m)
+
+    def sighted(self) -> Sighted:
+        """As evidence for the world."""
+        assert self.plane.height_m
+        view_from_level = level_frame(self.plane.up, np.array([0.0, 0, 1]), np.array([0.0, -1, 0]))
+        v, u = np.nonzero((np.maximum(self.floor, self.thing) > SURE) & (self.depth < 4 * SEEN_WITHIN_M))
+        depth, error = self.depth[v, u], self.error[v, u]
+        placed = (error * depth < PLACED_M) | (self.floor[v, u] > SURE)
+        at_least = np.where(placed, depth, depth / (1 + 3 * error))
+        points = transformed(invert(view_from_level), unproject(u, v, at_least, self.K).astype(F))
+        heights = points[:, 2] + F(self.plane.height_m)
+        # A depth that is a little off must not lift the floor, nor hang a point between two surfaces.
+        spread = cv2.morphologyEx(self.depth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[v, u]
+        things = placed & (self.thing[v, u] > SURE) & (depth < SEEN_WITHIN_M) & (spread < 0.15 * depth)
+        heights = np.where(things & (heights > 2 * error * np.abs(points[:, 2])), heights, F(0))
+        return Sighted(self.world_from_view @ view_from_level, points, heights, self._trodden(view_from_level))
+
+    def _trodden(self, view_from_level: np.ndarray) -> np.ndarray:
+        """Points on the floor that is sure, evenly spaced."""
+        side = np.arange(-SEEN_WITHIN_M, SEEN_WITHIN_M, FLOOR_STEP_M, dtype=F)
+        x, y = (each.ravel() for each in np.meshgrid(side[side > -1], side))
+        points = np.column_stack([x, y, np.full_like(x, -(self.plane.height_m or 0))])
+        u, v, depth = transformed(self.K @ view_from_level[:3], points).T
+        u, v = ((at / np.maximum(depth, 1e-3))[None] for at in (u, v))
+        sure = cv2.remap(self.floor, u, v, cv2.INTER_LINEAR)[0] > SURE
+        return points[sure & (depth > 0) & (np.hypot(x, y) < SEEN_WITHIN_M)]
+
+
+@kernel
+def _stand(
+    depth: np.ndarray, error: np.ndarray, floor: np.ndarray, thing: np.ndarray, down: np.ndarray, height_m: float
+) -> None:
+    """The floor takes its plane's depth. So does the foot of a thing, and the face above it follows.
+
+    Where a thing only hides the floor, as a table's edge does, the head has it much nearer, and it is no foot.
+    """
+    for u in range(depth.shape[1]):
+        scale = foot_error = foot_z = last = F(0)
+        for v in range(len(depth) - 1, -1, -1):
+            own = depth[v, u]
+            if floor[v, u] > 0.5:
+                depth[v, u], error[v, u], scale = height_m / down[v, u], TILT_RAD / down[v, u], F(0)
+                continue
+            if 0 < v < len(depth) - 2 and floor[v + 1, u] > 0.5:
+                share = (F(0.5) - floor[v, u]) / (floor[v + 1, u] - floor[v, u])
+                step = down[v + 1, u] - down[v, u]
+                foot_down, above = down[v, u] + share * step, depth[v - 1, u]
+                sharp = floor[v + 2, u] > SURE and thing[v - 1, u] > SURE and foot_down > 0
+                if sharp and abs(np.log(height_m / foot_down / above)) < max(LEAST_DOUBT, 3 * error[v - 1, u]):
+                    scale, foot_z, own = height_m / foot_down / above, -height_m, above
+                    foot_error, last = (TILT_RAD + FOOT_NODES * abs(step)) / foot_down, above
+            if scale and abs(np.log(own / last)) < SAME_FACE:
+                risen_m = max(-down[v, u] * own * scale - foot_z, F(0))
+                anchored = foot_error + LEAN * risen_m / (own * scale)
+                if anchored < error[v, u]:
+                    depth[v, u], error[v, u] = own * scale, anchored
+            else:
+                scale = F(0)
+            last = own
