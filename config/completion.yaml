@@ -3,6 +3,7 @@
   ros__parameters:
     model: base
     device: auto
+    encoder: auto
     threads: 2
     image_transport: raw
     cameras: ""

@@ -37,4 +37,5 @@ jobs:
         run: |
           source "/opt/ros/$ROS_DISTRO/setup.bash" && source .venv/bin/activate
           python -m colcon build && source install/setup.bash
+          python -m dc_ros prepare
           python -m colcon test --event-handlers console_direct+ --return-code-on-test-failure

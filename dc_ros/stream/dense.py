@@ -35,7 +35,7 @@ class Picture(NamedTuple):
     def _with_tracks(self) -> tuple[np.ndarray, Completion]:
         """The tracked points above the LiDAR's field are completed as if they were its returns."""
         projected, own, sparse = self.projected, self.completion, self.projected.sparse
-        if self.glance is None or len(tracked := self.glance.tracked) < LEAST_TRACKED:
+        if self.glance is None or len(tracked := self.glance.tracked.points) < LEAST_TRACKED:
             return sparse, own
         above = project(tracked[tracked[:, 2] < TRACKED_WITHIN_M], projected.K, sparse.shape)
         above *= ~np.logical_or.accumulate(cv2.dilate((sparse > 0).view(np.uint8), BETWEEN_BEAMS) > 0)

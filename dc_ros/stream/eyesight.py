@@ -17,7 +17,7 @@ from dc_ros.vision.keyframe import SURE, Exposure, Keyframe
 from dc_ros.vision.lookout import STALE_S, Lookout
 from dc_ros.vision.outlook import Outlook
 from dc_ros.vision.reader import Reader, open_reader
-from dc_ros.vision.tracks import Tracks
+from dc_ros.vision.tracks import NO_TRACKS, Tracked, Tracks
 from dc_ros.world.album import Shot
 from dc_ros.world.beams import OUTSIDE, SEEN_THROUGH, verdicts_of
 from dc_ros.world.sighted import off_the_ground
@@ -26,7 +26,6 @@ from dc_ros.world.world import Shape, World
 BLIND_SHARE = 0.08  # of the image: with so much floor outside the LiDARs' field, the camera looks for it
 PICTURED_S = 2.0  # for so long after a dense picture was asked for, it looks for that too
 CORNERS, CORNERS_FOR_PICTURE = 500, 2000
-NO_POINTS = np.empty((0, 3), F)
 
 
 class _AtOnce(Executor):
@@ -62,7 +61,7 @@ class Eyesight:
 class Glance:
     """One frame's share of its camera's vision."""
 
-    def __init__(self, eye: "Eye", projected: Projected, shot: Shot, blind: bool, tracked: np.ndarray) -> None:
+    def __init__(self, eye: "Eye", projected: Projected, shot: Shot, blind: bool, tracked: Tracked) -> None:
         self._eye, self._projected, self.shot, self.blind, self.tracked = eye, projected, shot, blind, tracked
         self.outlook: Outlook | None = None
 
@@ -97,10 +96,10 @@ class Eye:
         """`placed` says that the pose is known. Only a camera that has a blind zone to watch changes the world."""
         blind = _blind_share(projected) > BLIND_SHARE
         if not blind and abs(shot.stamp_ns - self.pictured_ns) > 1e9 * PICTURED_S:
-            return Glance(self, projected, shot, blind, NO_POINTS)
+            return Glance(self, projected, shot, blind, NO_TRACKS)
         if self._started_ns != world.started_ns:
             self._lookout, self._started_ns = Lookout(self.eyesight.executor), world.started_ns
-        tracked = _credible(self._tracks[blind].follow(shot).points, projected) if placed else NO_POINTS
+        tracked = _credible(self._tracks[blind].follow(shot), projected) if placed else NO_TRACKS
         glance = Glance(self, projected, shot, blind, tracked)
         if reader := self.eyesight.reader:
             self._update(glance, projected, world, shape)
@@ -133,11 +132,12 @@ def _blind_share(projected: Projected) -> float:
     return float(np.sum(_verdicts(points, projected, planar=False) == OUTSIDE) / down.size)
 
 
-def _credible(points: np.ndarray, projected: Projected) -> np.ndarray:
+def _credible(tracked: Tracked, projected: Projected) -> Tracked:
     """A reflection in the floor lies beneath it, and beams pass through the false place of a thing that moves."""
-    up, height_m = projected.floor
+    (up, height_m), points = projected.floor, tracked.points
     sunk = points @ up + (height_m or np.inf) < -0.05 - 0.03 * points[:, 2]
-    return points[~sunk & (_verdicts(points, projected, planar=True) != SEEN_THROUGH)]
+    kept = ~sunk & (_verdicts(points, projected, planar=True) != SEEN_THROUGH)
+    return Tracked(points[kept], tracked.sigma[kept])
 
 
 def _verdicts(points: np.ndarray, projected: Projected, planar: bool) -> np.ndarray:

@@ -100,7 +100,7 @@ def _with_keyframe(pipeline: Pipeline, result: Result) -> None:
     view, ones = View.of(shot.rgb, shot.K, floor.up), np.ones_like
     cues = cues_of(view.K, view.shape, floor, projected.points, projected.points)
     reading = Reading(ones(cues[:KINDS]), *ones(cues[:3]))
-    keyframe = Keyframe.of(Exposure(*shot[:4], floor, projected.points, projected.points), view, cues, reading)
+    keyframe = Keyframe.of(Exposure(*shot[:4], floor, projected.points, tracks.NO_TRACKS), view, cues, reading)
     pipeline.world.add_sighted(keyframe.sighted(), projected.present, Shape(Limits(1.0, 1.0), 1.0, None, 1.0))
     outlook = Outlook(keyframe, shot, floor)
     outlook.amend(result.completion, 1.0, 1)

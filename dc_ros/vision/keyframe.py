@@ -12,6 +12,7 @@ from dc_ros.kernels import F, kernel
 from dc_ros.vision.cues import RETURNS, cues_of, sinking
 from dc_ros.vision.head import FLOOR, MUCH_NEARER, SKY, THING, Reading
 from dc_ros.vision.reader import Reader
+from dc_ros.vision.tracks import Tracked
 from dc_ros.vision.view import View
 from dc_ros.world.floor import Plane, level_frame
 from dc_ros.world.sighted import Sighted
@@ -21,7 +22,9 @@ SUSPECTED = 0.3  # the chance of something nearer at which the LiDAR's depth is 
 TILT_RAD, FOOT_NODES = F(0.003), F(0.3)  # the errors of the floor's plane, and of a foot's place in the image
 SAME_FACE, LEAST_DOUBT = F(0.05), F(0.1)  # in log depth: between neighbouring nodes; and between the head and a foot
 LEAN = F(0.15)  # how far a face may be off the upright, for each metre above its foot
+PINNED, ERROR_A_NODE = 8, F(0.004)  # how many nodes around a tracked point follow it, and how well
 PLACED_M = 0.07  # a thing whose place is known this well may be marked
+AROUND = np.ones((3, 3), np.uint8)
 SEEN_WITHIN_M, FLOOR_STEP_M = 5.0, 0.08
 
 
@@ -34,7 +37,7 @@ class Exposure(NamedTuple):
     world_from_camera: np.ndarray
     floor: Plane
     returns: np.ndarray
-    tracked: np.ndarray
+    tracked: Tracked
     seen: np.ndarray | None = None  # the pixels that show anything, if not all do
 
 
@@ -60,7 +63,7 @@ class Keyframe(NamedTuple):
         if view.is_blank:
             return None
         plane, pose = exposure.floor.seen_from(view.view_from_camera), view.view_from_camera
-        points = (transformed(pose, each) for each in (exposure.returns, exposure.tracked))
+        points = (transformed(pose, each) for each in (exposure.returns, exposure.tracked.points))
         cues = cues_of(view.K, view.shape, plane, *points)
         return Keyframe.of(exposure, view, cues, reader.head(reader.features(view), view.rgb, cues))
 
@@ -71,15 +74,17 @@ class Keyframe(NamedTuple):
         if exposure.seen is not None:
             kinds *= View.of(exposure.seen.view(np.uint8), exposure.K, exposure.floor.up).colours()
         down = sinking(plane.up, view.K, view.shape)
+        # A node on an edge may hang between two surfaces.
+        error = np.maximum(error, cv2.morphologyEx(np.log(depth), cv2.MORPH_GRADIENT, AROUND) / 4)
         if plane.height_m:
             kinds[FLOOR] *= down > 0.005
             _stand(depth, error, kinds[FLOOR], kinds[THING], down, F(plane.height_m))
         else:
             kinds[FLOOR] = 0
+        pixels = transformed(view.K @ pose[:3], exposure.tracked.points)
+        _pin(depth, error, kinds[FLOOR], kinds[THING], pixels, exposure.tracked.sigma)
         suspect = (nearer > SUSPECTED) & (cues[RETURNS + 2] > 0)
-        withheld_m = cv2.erode(
-            np.where(suspect, MUCH_NEARER * np.exp(cues[RETURNS]), F(1e9)), np.ones((3, 3), np.uint8)
-        )
+        withheld_m = cv2.erode(np.where(suspect, MUCH_NEARER * np.exp(cues[RETURNS]), F(1e9)), AROUND)
         placed = exposure.stamp_ns, view.colours(), view.K, exposure.world_from_camera @ invert(pose), plane
         return Keyframe(*placed, kinds[FLOOR], kinds[THING], kinds[SKY], depth, error, withheld_m)
 
@@ -93,9 +98,8 @@ class Keyframe(NamedTuple):
         at_least = np.where(placed, depth, depth / (1 + 3 * error))
         points = transformed(invert(view_from_level), unproject(u, v, at_least, self.K).astype(F))
         heights = points[:, 2] + F(self.plane.height_m)
-        # A depth that is a little off must not lift the floor, nor hang a point between two surfaces.
-        spread = cv2.morphologyEx(self.depth, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))[v, u]
-        things = placed & (self.thing[v, u] > SURE) & (depth < SEEN_WITHIN_M) & (spread < 0.15 * depth)
+        things = placed & (self.thing[v, u] > SURE) & (depth < SEEN_WITHIN_M)
+        # A depth that is a little off must not lift the floor.
         heights = np.where(things & (heights > 2 * error * np.abs(points[:, 2])), heights, F(0))
         return Sighted(self.world_from_view @ view_from_level, points, heights, self._trodden(view_from_level))
 
@@ -108,6 +112,25 @@ class Keyframe(NamedTuple):
         u, v = ((at / np.maximum(depth, 1e-3))[None] for at in (u, v))
         sure = cv2.remap(self.floor, u, v, cv2.INTER_LINEAR)[0] > SURE
         return points[sure & (depth > 0) & (np.hypot(x, y) < SEEN_WITHIN_M)]
+
+
+@kernel
+def _pin(
+    depth: np.ndarray, error: np.ndarray, floor: np.ndarray, thing: np.ndarray, points: np.ndarray, sigma: np.ndarray
+) -> None:
+    """A tracked point places its node, and the face around it. `points` are in homogeneous nodes."""
+    (rows, columns), rough = depth.shape, depth.copy()
+    for i in range(len(points)):
+        z = points[i, 2]
+        x, y = int(points[i, 0] / z + F(0.5)), int(points[i, 1] / z + F(0.5))
+        if not (0 <= x < columns and 0 <= y < rows) or floor[y, x] > 0.5:
+            continue
+        thing[y, x], reach = 1, PINNED * (abs(np.log(rough[y, x] / z)) < 3 * LEAST_DOUBT)
+        for v in range(max(y - reach, 0), min(y + reach + 1, rows)):
+            for u in range(max(x - reach, 0), min(x + reach + 1, columns)):
+                own = sigma[i] + ERROR_A_NODE * np.hypot(u - x, v - y) + abs(np.log(rough[v, u] / rough[y, x])) / 2
+                if own < error[v, u] and thing[v, u] > SURE:
+                    depth[v, u], error[v, u] = rough[v, u] * z / rough[y, x], own
 
 
 @kernel

@@ -10,14 +10,13 @@ from dc_ros.geometry.projection import resized_intrinsics
 from dc_ros.geometry.rigid import invert
 from dc_ros.kernels import F, U, kernel, share_rows
 from dc_ros.vision.cues import sinking
-from dc_ros.vision.keyframe import SURE, TILT_RAD, Keyframe
+from dc_ros.vision.keyframe import AROUND, SURE, TILT_RAD, Keyframe
 from dc_ros.world.album import Shot
 from dc_ros.world.floor import Plane
 
 SAME_COLOUR = 16  # levels outside the range of the colours around a node
 PASSABLE = 0.8  # the least chance of floor all along a free way
 FARTHEST_HEIGHTS = F(25)  # in those of the camera
-AROUND = np.ones((3, 3), np.uint8)
 BACKWARD = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 

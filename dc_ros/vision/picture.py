@@ -16,6 +16,7 @@ from dc_ros.kernels import F, U, inline, kernel
 from dc_ros.vision.keyframe import Exposure, Keyframe
 from dc_ros.vision.outlook import Outlook
 from dc_ros.vision.reader import open_reader
+from dc_ros.vision.tracks import NO_TRACKS
 from dc_ros.world.album import Shot
 from dc_ros.world.floor import Plane, fit_floor
 
@@ -41,7 +42,7 @@ def dense_picture(
     except ValueError as error:
         logging.warning(f"the dense picture has no sky, as {error}")
         reader = None
-    keyframe = Keyframe.read(reader, Exposure(*shot[:4], floor, returns, returns[:0])) if reader else None
+    keyframe = Keyframe.read(reader, Exposure(*shot[:4], floor, returns, NO_TRACKS)) if reader else None
     return draw(rgb, sparse, K, completion, floor, keyframe and Outlook(keyframe, shot, floor))
 
 

@@ -31,6 +31,9 @@ class Tracked(NamedTuple):
     sigma: np.ndarray  # float32 [n]: the standard deviation of the depth, as a share of it
 
 
+NO_TRACKS = Tracked(np.empty((0, 3), np.float32), np.empty(0, np.float32))
+
+
 class _Image(NamedTuple):
     shot: Shot
     grey: np.ndarray

@@ -7,13 +7,14 @@ import numpy as np
 
 from dc_ros.geometry.points import transformed, within
 from dc_ros.geometry.rigid import invert
-from dc_ros.kernels import F
-from dc_ros.world.beams import AGREES, HIT, SEEN_THROUGH, beams_of, no_field, verdicts_of
+from dc_ros.kernels import F, kernel
+from dc_ros.world.beams import AGREES, SEEN_THROUGH, beams_of, no_field, verdicts_of
 from dc_ros.world.ground import BRIDGED
 from dc_ros.world.placed import Placed
 from dc_ros.world.surfaces import CERTAIN, FOR_SEEN_THROUGH, GONE, Elements, Surfaces
 
 BODY_MARGIN_M = 0.1
+SAME_PLACE_M = F(0.07)
 
 
 class Sighted(NamedTuple):
@@ -40,9 +41,10 @@ def judge(surfaces: Surfaces, sighted: Sighted) -> np.ndarray:
     places, down_up, traits = surfaces.elements
     own = np.flatnonzero(traits["sighted"] & (traits["height"] > 0))
     level_from_own = invert(sighted.world_from_level) @ surfaces.world_from_own
-    verdicts = verdicts_of(beams, transformed(level_from_own, places[own]), down_up[own])
-    hit, missed = own[verdicts == HIT], own[verdicts != HIT]
-    traits["strikes"][own[verdicts == SEEN_THROUGH]] += FOR_SEEN_THROUGH
+    places = transformed(level_from_own, places[own])
+    again = _beside(places, sighted.points[sighted.heights > 0])
+    hit, missed = own[again], own[~again]
+    traits["strikes"][own[verdicts_of(beams, places, down_up[own]) == SEEN_THROUGH]] += FOR_SEEN_THROUGH
     traits["strikes"][missed[traits["provisional"][missed]]] = GONE
     traits["strikes"][hit], traits["provisional"][hit], traits["hits"][hit] = 0, False, CERTAIN
     return spans.down_up
@@ -68,3 +70,15 @@ def news(
     new.down_up[:count], new.traits["height"][:count] = down_up[chosen], sighted.heights[chosen]
     new.traits["provisional"][:count], new.traits["sighted"] = True, True
     return new
+
+
+@kernel
+def _beside(places: np.ndarray, points: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(places), np.bool_)
+    for i in range(len(places)):
+        x, y, z = places[i, 0], places[i, 1], places[i, 2]
+        for j in range(len(points)):
+            if (points[j, 0] - x) ** 2 + (points[j, 1] - y) ** 2 + (points[j, 2] - z) ** 2 < SAME_PLACE_M**2:
+                found[i] = True
+                break
+    return found
