@@ -22,7 +22,7 @@ from dc_ros.sim.furniture import Furniture
 from dc_ros.sim.keyframes import RIGS, random_keyframes
 from dc_ros.vision.cues import FARTHEST_M, PLANE, RETURNS, patches_of
 from dc_ros.vision.encoder import Encoder
-from dc_ros.vision.head import FLOOR, KINDS, LOG_DEPTH, LOG_ERROR, MUCH_NEARER, NEARER, THING
+from dc_ros.vision.head import FLOOR, KINDS, LOG_DEPTH, LOG_ERROR, MUCH_NEARER, NEARER, NEARER_WEIGHT, THING
 
 SHAPES = {patches_of(10, 16): 0.5, patches_of(3, 4): 0.33, patches_of(3, 10): 0.12, patches_of(4, 3): 0.05}
 RATE, WEIGHT_DECAY = 3e-3, 0.05
@@ -178,11 +178,12 @@ def losses_of(answer: Tensor, sample: Sample) -> Tensor:
 
     nearer = (truth < cues[:, RETURNS] + math.log(MUCH_NEARER)) * thing[:, 0]
     missed = functional.binary_cross_entropy_with_logits(answer[:, NEARER], nearer, reduction="none")
+    missed = missed * (1 + (NEARER_WEIGHT - 1) * nearer) * (cues[:, RETURNS + 2] / 2) ** 2  # it matters between beams
     depth = (weight * (miss + 0.1 * (miss + 0.01).log())).mean()
     parts = (
         2 * (entropy * (1 + 4 * outline)).mean(),
         depth,
         0.05 * (solid * surprise).mean(),
-        2 * (missed * has_returns).mean(),
+        4 * missed.mean(),
     )
     return torch.stack(parts)

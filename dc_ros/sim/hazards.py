@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from dc_ros.sim import materials, objects
 from dc_ros.sim.materials import anything, log_uniform
-from dc_ros.sim.scene import BOX, CENTRE, COLOUR, CYLINDER, HALF, VELOCITY, Material, Scene
+from dc_ros.sim.scene import BOX, CENTRE, COLOUR, CYLINDER, HALF, STRIPES, VELOCITY, Material, Scene
 
 
 def add_hazards(scene: Scene, rng: Generator, eye_m: float) -> None:
@@ -36,7 +36,10 @@ def add_bar(scene: Scene, rng: Generator, eye_m: float) -> None:
     thickness, height = ahead * log_uniform(rng, 0.006, 0.035), max(eye_m + ahead * rng.normal(-0.03, 0.1), 0.15)
     shape, tilt = (BOX, CYLINDER)[rng.integers(2)], rng.normal(0, rng.choice([0.003, 0.05]))
     centre, size = (ahead, rng.normal(0, 0.25 * ahead), height), (thickness, thickness, length)
-    scene.add(shape, centre, size, _plain(rng), rng.normal(0, 0.25), roll=np.pi / 2 + tilt)
+    paint = _plain(rng)
+    if rng.random() < 0.25:  # in bands
+        paint = paint._replace(accent=materials.colour(rng), pattern=STRIPES, period_m=log_uniform(rng, 0.2, 1))
+    scene.add(shape, centre, size, paint, rng.normal(0, 0.25), roll=np.pi / 2 + tilt)
 
 
 def _glass_door(scene: Scene, rng: Generator) -> None:

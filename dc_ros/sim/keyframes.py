@@ -15,6 +15,7 @@ from dc_ros.sim.interiors import Interior
 from dc_ros.sim.materials import log_uniform
 from dc_ros.sim.raycast import World
 from dc_ros.sim.scene import CENTRE, HALF
+from dc_ros.sim.stages import stage
 from dc_ros.vision.cues import NODES, cues_of
 from dc_ros.vision.head import FLOOR, GROUND, KINDS, SKY, THING
 from dc_ros.world.floor import Plane
@@ -34,9 +35,11 @@ class Keyframe(NamedTuple):
 def random_keyframes(rng: Generator, furniture: Furniture, patches: tuple[int, int]) -> Iterator[Keyframe]:
     """A few views of one scene."""
     shape = patches[0] * NODES * PIXELS, patches[1] * NODES * PIXELS
-    outdoors, bare = rng.random() < (0.8 if shape[1] > 2.5 * shape[0] else 0.15), rng.random() < 0.12
+    outdoors, bare = rng.random() < (0.8 if shape[1] > 2.5 * shape[0] else 0.15), rng.random() < 0.08
     eye_m = rng.uniform(1.3, 2) if outdoors and rng.random() < 0.65 else log_uniform(rng, 0.12, 1.3)
-    if outdoors:
+    if not outdoors and rng.random() < 0.17:
+        scene, bare = stage(rng, eye_m), True
+    elif outdoors:
         scene = (places.street, places.country, places.clutter)[rng.choice(3, p=[0.75, 0.15, 0.1])](rng)
         hazards.add_hazards(scene, rng, eye_m)
         scene.polish = max(rng.uniform(-2, 0.6), 0)
@@ -66,11 +69,11 @@ def _random_camera(rng: Generator, eye_m: float, shape: tuple[int, int]) -> tupl
     place = *rng.normal(0, 0.12, 2), eye_m * rng.uniform(0.85, 1.15)
     u, v = np.array(shape[::-1]) * rng.normal(0.5, 0.02, 2)
     K = np.array([[focal, 0, u], [0, focal * rng.uniform(0.95, 1.05), v], [0, 0, 1]])
-    return from_euler(place, roll, pitch, rng.normal(0, 0.45)) @ BODY_FROM_OPTICAL, K
+    return from_euler(place, roll, pitch, rng.normal(0, rng.choice([0.1, 0.5]))) @ BODY_FROM_OPTICAL, K
 
 
 def _photo(world: World, lit: shading.Lit, bare: bool, rng: Generator) -> np.ndarray:
-    night = rng.random() < (0.04 if world.indoors else 0.25)
+    night = rng.random() < (0.04 if world.indoors or bare else 0.25)
     light = shading.random_light(world, rng, night)
     if night:  # a town's glow
         light = light._replace(sky=log_uniform(rng, 0.0005, 0.03) * rng.uniform(0.5, 1.5, 3))
@@ -84,7 +87,8 @@ def _photo(world: World, lit: shading.Lit, bare: bool, rng: Generator) -> np.nda
         )
     radiance = lit.shadowless(light) if bare or rng.random() < 0.1 else shading.shade(world, lit, light, rng)
     if bare and rng.random() < 0.7:
-        return sensor.expose(radiance, log_uniform(rng, 0.15, 0.45))
+        grain = rng.normal(0, max(rng.uniform(-2, 4), 0), radiance.shape)
+        return (sensor.expose(radiance, log_uniform(rng, 0.15, 0.45)) + grain).clip(0, 255).astype(np.uint8)
     if not world.indoors:
         radiance *= sensor.fine_detail(rng, lit.depth.shape, lit.solid < 0)[..., None]
     return sensor.photograph(radiance * _vignette(lit.depth.shape, rng), rng, rng, night)
@@ -118,7 +122,7 @@ def _returns(world: World, world_from_camera: np.ndarray, K: np.ndarray, rng: Ge
     """In the camera's frame, with those that only the LiDAR can see."""
     (x, y, eye_m), ahead = world_from_camera[:3, 3], world_from_camera[:2, 2]
     half_view = np.degrees(np.arctan(K[0, 2] / K[0, 0])) + 15
-    kind = rng.choice(4, p=[0.4, 0.25, 0.2, 0.15] if eye_m < 1.2 else [0.1, 0.15, 0.05, 0.7])
+    kind = rng.choice(4, p=[0.38, 0.32, 0.2, 0.1] if eye_m < 1.2 else [0.1, 0.15, 0.05, 0.7])
     height_m = max(eye_m + rng.uniform(-0.1, 0.4), 0.15)
     if kind == 0:
         beams, height_m = lidar.rings(np.zeros(1), rng.uniform(0.2, 1), half_view), log_uniform(rng, 0.1, 0.45)

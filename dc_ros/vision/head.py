@@ -11,6 +11,7 @@ SHIPPED = Path(__file__).with_name("head.onnx")
 # The floor is the plane that the robot stands on. Other ground is a ramp, a pavement, or what lies beneath a drop.
 FLOOR, GROUND, THING, SKY, KINDS = range(5)
 LOG_DEPTH, LOG_ERROR, NEARER, OUTPUTS = range(KINDS, KINDS + 4)
+NEARER_WEIGHT = 4  # in training, of the few nodes that are nearer
 MUCH_NEARER = 0.8  # as a share of the depth of the return that is nearest in the image
 
 
@@ -34,4 +35,4 @@ class Head:
         answer[:KINDS] -= answer[:KINDS].max(axis=0)
         odds = np.exp(answer.clip(-30, 30))
         kinds = odds[:KINDS] / odds[:KINDS].sum(axis=0)
-        return Reading(kinds, odds[LOG_DEPTH], odds[LOG_ERROR], odds[NEARER] / (1 + odds[NEARER]))
+        return Reading(kinds, odds[LOG_DEPTH], odds[LOG_ERROR], odds[NEARER] / (NEARER_WEIGHT + odds[NEARER]))
