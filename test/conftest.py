@@ -6,6 +6,7 @@ from support import Recorded
 
 from dc_ros import DepthCompleter
 from dc_ros.sim.drive import SimulatedDrive
+from dc_ros.vision.encoder import default_folder, is_ready
 
 # Read when torch loads. Beside a busy process, its threads would spin in wait for each other for minutes.
 os.environ.setdefault("GOMP_SPINCOUNT", "1000")
@@ -39,6 +40,13 @@ def kitti_drive(data):
 @pytest.fixture(scope="session")
 def completer():
     return DepthCompleter()
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    if not is_ready(default_folder()):
+        pytest.skip("needs the image encoder: run dc-ros prepare")
+    return default_folder()
 
 
 @pytest.fixture(scope="session")
