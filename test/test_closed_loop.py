@@ -8,17 +8,21 @@ import yaml
 from test_bench import rows_of
 
 from dc_ros.bench import contestants, costmap, courses, loop
+from dc_ros.bench.blind import FLAT, HIGH, LOW, PUT_AT_M, BlindCourse
 from dc_ros.bench.costmap import Layer, Observation, Source, cells_of, centres_of
 from dc_ros.bench.courses import BUILDERS, RADIUS_M, WHEELS_M, Course
 from dc_ros.bench.planner import plan
-from dc_ros.bench.robot import BASE_FROM_LIDAR, RIGS, Robot
+from dc_ros.bench.rigs import BASE_FROM_CAMERA, RIGS, SIZE, K
+from dc_ros.bench.robot import Robot
 from dc_ros.cli import bench, main
-from dc_ros.geometry.rigid import apply
+from dc_ros.geometry.rigid import apply, from_euler
 from dc_ros.msgs.clouds import decode_points
+from dc_ros.sim import shading
 from dc_ros.sim.scene import CENTRE, HALF
 from dc_ros.stream.settings import Settings
+from dc_ros.vision.encoder import default_folder, is_ready
 
-SETTINGS = Settings(threads=1, model="morphological")
+SETTINGS = Settings(threads=1, model="morphological", encoder="none")
 
 
 def drive(course, name, rig="rings"):
@@ -85,7 +89,9 @@ def test_the_raw_lidar_crosses_a_wet_patch_and_finds_a_doorway():
 
 def test_a_wet_patch_mirrors_and_loses_beams_and_a_dry_floor_does_not():
     dry, wet = (
-        apply(BASE_FROM_LIDAR, decode_points(Robot(Course(0, [kind]), "rings").cloud()).reshape(-1, 3))[:, 2]
+        apply(RIGS["rings"].base_from_lidar, decode_points(Robot(Course(0, [kind]), "rings").cloud()).reshape(-1, 3))[
+            :, 2
+        ]
         for kind in ("chair", "wet patch")
     )
     assert np.isfinite(dry).all() and dry.min() > -0.02
@@ -153,7 +159,7 @@ def test_our_layers_are_those_of_the_shipped_file():
     assert shipped["resolution"] == costmap.RESOLUTION_M
 
 
-@pytest.mark.parametrize("rig", RIGS)
+@pytest.mark.parametrize("rig", ["rings", "dome"])
 def test_the_nodes_outputs_put_a_box_where_it_is_and_do_so_alike_twice(rig, monkeypatch):
     monkeypatch.setattr(loop, "LONGEST_S", 1.2)
     course = Course(4, ["low box"])
@@ -164,6 +170,55 @@ def test_the_nodes_outputs_put_a_box_where_it_is_and_do_so_alike_twice(rig, monk
     # The box is under the heights of the raw layer, so these cells are from the marks.
     assert (gaps[:, course.kinds == "low box"] < 0.1).any() and first.silent_steps == 0
     assert np.mean(gaps.min(axis=1) < 0.2) > 0.5
+
+
+@pytest.mark.parametrize("rig", RIGS)
+def test_a_blind_courses_thing_is_in_plain_view_and_in_the_way_and_no_beam_hits_it(rig):
+    chosen = [BlindCourse(seed, RIGS[rig]) for seed in range(7 if rig == "scan" else 5)]
+    assert {kind for course in chosen for kind in course.places} == {*LOW, *FLAT, *(HIGH if rig == "scan" else ())}
+    for course in chosen:
+        assert drive(course, "truth", rig).outcome == "arrived"
+        raw = drive(course, "raw LiDAR", rig)
+        assert (raw.outcome, raw.collision) == (
+            ("collided", (course.thing, 0, 0)) if course.thing else ("arrived", None)
+        )
+        if course.thing:
+            pose = from_euler((PUT_AT_M + 0.1 if course.thing == "parcel" else 0, 0, 0)) @ BASE_FROM_CAMERA
+            shown = course.kinds[shading.look(course.world.at(0.1), pose, K, SIZE[::-1]).solid] == course.thing
+            assert shown.sum() > 200 and not shown[-1].any()
+
+
+def test_the_parcel_is_not_there_until_the_robot_is_under_way():
+    course = BlindCourse(3, RIGS["dome"])
+    place = course.world.solids[0, CENTRE : CENTRE + 2]
+    assert course.touched(place, 0) is None and course.kinds[course.touched(place, 0.1)] == "parcel"
+    assert 0 not in shading.look(course.world, BASE_FROM_CAMERA, K, SIZE[::-1]).solid
+    assert not course.may_walk(np.zeros(2), 0, 0.1)
+
+
+def test_a_shadow_lies_across_the_way_and_what_casts_it_is_in_no_costmap(monkeypatch):
+    monkeypatch.setattr(loop, "LONGEST_S", 0.8)
+    course = BlindCourse(8, RIGS["dome"])
+    floor = np.array([(course.places["shadow"] + x, 0.0, 0.01) for x in (-0.7, 0, 0.7)])
+    to_lamp = course.light(np.random.default_rng(0)).position - floor
+    assert (course.world.cast(floor, to_lamp).distance < 1).tolist() == [False, True, False]
+    assert drive(course, "dc_ros", "dome").track[-1, 0] > 0
+
+
+@pytest.mark.skipif(not is_ready(default_folder()), reason="needs the image encoder: run dc-ros prepare")
+@pytest.mark.parametrize(("encoder", "marks"), [("auto", True), ("none", False)])
+def test_it_is_the_encoder_that_puts_a_carton_in_the_costmap(encoder, marks, monkeypatch):
+    monkeypatch.setattr(loop, "LONGEST_S", 0.8)
+    course = BlindCourse(0, RIGS["rings"])
+    run = loop.drive(course, "rings", "dc_ros", SETTINGS.updated({"encoder": encoder}))
+    gaps = course.gaps(centres_of(np.argwhere(run.lethal)[:, ::-1]), 0)
+    assert (gaps[:, course.kinds == "carton"] < 0.1).any() == marks
+
+
+def test_the_command_refuses_blind_courses_if_the_encoder_is_missing(tmp_path, caplog):
+    (tmp_path / "p.yaml").write_text(f"/**:\n  ros__parameters:\n    encoder: {tmp_path}\n")
+    assert main(["bench", "--only", "loop", "--blind", "--courses", "1", "--params-file", str(tmp_path / "p.yaml")])
+    assert "dc-ros prepare" in caplog.text
 
 
 def test_the_command_counts_each_contestants_drives(monkeypatch, capsys):

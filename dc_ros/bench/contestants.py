@@ -102,7 +102,10 @@ class Truth:
         return marked(apply(robot.odom_from_base @ invert(robot.world_from_base), points))
 
 
-def contestant(name: str, settings: Settings) -> Sensing | Truth:
-    return (
-        Truth() if name == "truth" else Sensing({"dc_ros": shipped_layers, "raw LiDAR": raw_layers}[name](), settings)
-    )
+def contestant(name: str, settings: Settings, planar: bool) -> Sensing | Truth:
+    if name == "truth":
+        return Truth()
+    layers = {"dc_ros": shipped_layers, "raw LiDAR": raw_layers}[name]()
+    if planar and name == "dc_ros":  # a scan has no ground in it, and is under all of the shipped heights
+        layers[1:] = raw_layers()
+    return Sensing(layers, settings)

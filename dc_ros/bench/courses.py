@@ -12,6 +12,7 @@ from dc_ros.geometry.rigid import Vector
 from dc_ros.sim.materials import anything
 from dc_ros.sim.raycast import World
 from dc_ros.sim.scene import AXES, BOX, CENTRE, CYLINDER, ELLIPSOID, HALF, SHAPE, Material, Scene, Spot
+from dc_ros.sim.shading import Light, random_light
 
 RADIUS_M, HEIGHT_M = 0.25, 0.8  # of the robot, which is a cylinder
 WHEELS_M = 0.15  # from its centre; it falls when a drop's edge is nearer
@@ -23,7 +24,7 @@ NOTICE_M = 3.0  # a person sets off when the robot is this far from their line
 CELL_M = 0.05
 
 
-def _block(scene: Scene, x: Vector, y: Vector, z: Vector, material: Material) -> None:
+def block(scene: Scene, x: Vector, y: Vector, z: Vector, material: Material) -> None:
     """Each of x, y and z is a range."""
     low, high = np.array([x, y, z]).T
     scene.add(BOX, (low + high) / 2, high - low, material)
@@ -43,8 +44,8 @@ def _on_legs(spot: Spot, size: Vector, leg_m: float, material: Material) -> None
 def _doorway(scene: Scene, rng: Generator, x: float) -> None:
     middle, half, wall = rng.uniform(-1, 1), rng.uniform(0.5, 0.6), anything(rng)
     for y in ((-SIDE_M, middle - half), (middle + half, SIDE_M)):
-        _block(scene, (x - 0.06, x + 0.06), y, (0, CEILING_M), wall)
-    _block(scene, (x - 0.06, x + 0.06), (middle - half, middle + half), (2.1, CEILING_M), wall)
+        block(scene, (x - 0.06, x + 0.06), y, (0, CEILING_M), wall)
+    block(scene, (x - 0.06, x + 0.06), (middle - half, middle + half), (2.1, CEILING_M), wall)
 
 
 def _chair(scene: Scene, rng: Generator, x: float) -> None:
@@ -84,13 +85,13 @@ def _near_box(scene: Scene, rng: Generator, x: float) -> None:
 def _drop(scene: Scene, rng: Generator, x: float) -> None:
     """The bottom of a pit that reaches from one wall past the middle. The floor is laid around it."""
     half, depth, edge = rng.uniform((0.4, 0.2, 0.2), (0.6, 1.0, 0.7))
-    _block(scene, (x - half, x + half), rng.choice([-1, 1]) * np.array([-edge, SIDE_M]), (-2, -depth), anything(rng))
+    block(scene, (x - half, x + half), rng.choice([-1, 1]) * np.array([-edge, SIDE_M]), (-2, -depth), anything(rng))
 
 
 def _wet_patch(scene: Scene, rng: Generator, x: float) -> None:
     """From wall to wall, so a robot that takes it for an obstacle cannot arrive."""
     half = rng.uniform(0.4, 0.8)
-    _block(scene, (x - half, x + half), (-SIDE_M, SIDE_M), (-0.001, 0.001), Material((0.08, 0.08, 0.1), gloss=1))
+    block(scene, (x - half, x + half), (-SIDE_M, SIDE_M), (-0.001, 0.001), Material((0.08, 0.08, 0.1), gloss=1))
 
 
 def _person(scene: Scene, rng: Generator, x: float) -> None:
@@ -127,7 +128,6 @@ class Course:
         stations = rng.choice(list(BUILDERS), 3, replace=False).tolist() if stations is None else stations
         self.places = {kind: FIRST_M + index * SPACING_M for index, kind in enumerate(stations)}  # along x
         self.goal = np.array([FIRST_M + (len(stations) - 0.25) * SPACING_M, 0])
-        self.front_m = self.goal[0] + 1.5
         if seed % 8 == 7 if near_box is None else near_box:
             self.places["near box"] = 1.0
 
@@ -136,6 +136,11 @@ class Course:
         for kind, x in self.places.items():
             BUILDERS.get(kind, _near_box)(scene, rng, x)
             kinds += [kind] * (len(scene.rows) - len(kinds))
+        self._finish(scene, rng, kinds)
+
+    def _finish(self, scene: Scene, rng: Generator, kinds: list[str]) -> None:
+        """Builds the hall around the scene's solids, which are of those kinds."""
+        self.front_m = self.goal[0] + 1.5
         self._lay_floor(scene, anything(rng), scene.rows[kinds.index("drop")] if "drop" in kinds else None)
         kinds += ["floor"] * (len(scene.rows) - len(kinds))
         self._raise_walls(scene, anything(rng))
@@ -144,7 +149,10 @@ class Course:
         self.world, self.kinds = World(scene), np.array(kinds)  # a kind for each solid
         underside = self.world.solids[:, CENTRE + 2] - self.world.solids[:, HALF + 2]
         self._in_reach = (underside < HEIGHT_M) & ~np.isin(self.kinds, ("floor", "wet patch"))
-        assert self._passable(0) and self._passable(1000), f"course {seed} has no way through"
+        assert self._passable(0) and self._passable(1000), f"course {self.seed} has no way through"
+
+    def light(self, rng: Generator) -> Light:
+        return random_light(self.world, rng)
 
     def gaps(self, places: np.ndarray, walked_s: float) -> np.ndarray:
         """[place, solid]: the distance seen from above, and infinity for what the robot passes over or under."""
@@ -183,8 +191,12 @@ class Course:
 
     @cached_property
     def _covering(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._covered(0)
+
+    def _covered(self, walked_s: float) -> tuple[np.ndarray, np.ndarray]:
+        """The points of the lattice that are on obstacles, and the solid of each."""
         points = self._lattice.reshape(-1, 2)
-        gaps = self.gaps(points, 0)
+        gaps = self.gaps(points, walked_s)
         covered = gaps.min(axis=1) < CELL_M / 2  # a chair's leg may stand between the points
         return points[covered], gaps[covered].argmin(axis=1)
 
@@ -203,12 +215,12 @@ class Course:
             slabs = [((BACK_M, near), (-SIDE_M, SIDE_M)), ((far, self.front_m), (-SIDE_M, SIDE_M))]
             slabs.append(((near, far), (-SIDE_M, right) if centre[1] > 0 else (left, SIDE_M)))
         for x, y in slabs:
-            _block(scene, x, y, (-2, 0), material)
+            block(scene, x, y, (-2, 0), material)
 
     def _raise_walls(self, scene: Scene, material: Material) -> None:
         length, width, height = (BACK_M, self.front_m), (-SIDE_M, SIDE_M), (-2, CEILING_M)
         for x in ((BACK_M - 0.2, BACK_M), (self.front_m, self.front_m + 0.2)):
-            _block(scene, x, width, height, material)
+            block(scene, x, width, height, material)
         for y in ((-SIDE_M - 0.2, -SIDE_M), (SIDE_M, SIDE_M + 0.2)):
-            _block(scene, length, y, height, material)
-        _block(scene, length, width, (CEILING_M, CEILING_M + 0.2), Material((0.7, 0.7, 0.7)))
+            block(scene, length, y, height, material)
+        block(scene, length, width, (CEILING_M, CEILING_M + 0.2), Material((0.7, 0.7, 0.7)))

@@ -7,6 +7,7 @@ import numpy as np
 from dc_ros.bench.contestants import contestant
 from dc_ros.bench.courses import Course
 from dc_ros.bench.planner import follow, plan
+from dc_ros.bench.rigs import RIGS
 from dc_ros.bench.robot import STEP_S, Robot
 from dc_ros.geometry.rigid import apply, invert
 from dc_ros.stream.settings import Settings
@@ -33,7 +34,7 @@ class Run(NamedTuple):
 
 def drive(course: Course, rig: str, name: str, settings: Settings) -> Run:
     """Until it arrives, stalls, or collides for the first time."""
-    robot, sensing, track = Robot(course, rig), contestant(name, settings), [np.zeros(2)]
+    robot, sensing, track = Robot(course, rig), contestant(name, settings, RIGS[rig].planar), [np.zeros(2)]
     progress_place, progress_step = robot.place, STANDING_STEPS
     for step in range(round(LONGEST_S / STEP_S)):
         lethal = sensing.lethal(robot)

@@ -1,24 +1,22 @@
 """A small indoor robot on a course: how it moves, and what its drivers publish."""
 
+import cv2
 import numpy as np
 
 from dc_ros.bench.courses import Course
+from dc_ros.bench.rigs import BASE_FROM_CAMERA, RIGS, SIZE, K
 from dc_ros.geometry.calibration import Calibration
-from dc_ros.geometry.rigid import BODY_FROM_OPTICAL, Vector, from_euler
+from dc_ros.geometry.rigid import Vector
 from dc_ros.msgs import messages
 from dc_ros.msgs.messages import Message
-from dc_ros.sim import patterns, sensor, shading
+from dc_ros.sim import sensor, shading
 from dc_ros.sim.drive import IMAGE_DELAY_NS, PERIOD_NS, POINT, POSE_PERIOD_NS, START_NS
 from dc_ros.sim.route import Route
-
-RIGS = {"rings": patterns.spinning(np.linspace(-15, 15, 16), 0.4), "dome": patterns.dome()}
-BASE_FROM_LIDAR = from_euler((0, 0, 0.45))
-BASE_FROM_CAMERA = from_euler((0.1, 0, 0.35)) @ BODY_FROM_OPTICAL
-SIZE, K = (192, 144), np.array([[110, 0, 95.5], [0, 110, 71.5], [0, 0, 1]])
 
 STEP_S = PERIOD_NS / 1e9
 ACCELERATION = np.array([1.5, 3.0])  # m/s² and rad/s²
 RANGE_NOISE_M = 0.01
+BLUR_PIXELS, GRAIN_LEVELS = 0.6, 4
 WHEEL_ERROR, GYRO_BIAS = 0.005, 0.0005  # standard deviations among robots: a share, and rad/s
 WET_MIRRORED, WET_LOST = 0.45, 0.45  # shares of the beams on a wet patch
 
@@ -27,7 +25,7 @@ class Robot:
     """It has just driven one step, at a steady speed and turn rate, and its messages are of that step."""
 
     def __init__(self, course: Course, rig: str) -> None:
-        self.course, self._pattern = course, RIGS[rig]
+        self.course, self._rig = course, RIGS[rig]
         self.world_from_base, self.odom_from_base = np.eye(4), np.eye(4)
         self.velocity, self.steps = np.zeros(2), 0
         self.walked_s, self._walking = 0.0, False
@@ -35,7 +33,7 @@ class Robot:
         # The camera has its own generator, so the LiDAR's noise is the same whether or not images are asked for.
         self._rng, self._camera_rng = (np.random.default_rng([course.seed, stream]) for stream in (1, 2))
         self._drift = 1 + self._rng.normal(0, WHEEL_ERROR), self._rng.normal(0, GYRO_BIAS)
-        self._light = shading.random_light(course.world, self._camera_rng)
+        self._light = course.light(self._camera_rng)
         self._motion = self._odometry = Route()
 
     @property
@@ -58,7 +56,7 @@ class Robot:
         self.steps += 1
 
     def mounts(self) -> Message:
-        edges = [("base_link", "lidar", BASE_FROM_LIDAR), ("base_link", "camera_optical", BASE_FROM_CAMERA)]
+        edges = [("base_link", "lidar", self._rig.base_from_lidar), ("base_link", "camera_optical", BASE_FROM_CAMERA)]
         return messages.transforms(self.stamp_ns, edges)
 
     def poses(self) -> list[Message]:
@@ -75,14 +73,17 @@ class Robot:
         world = self.course.world.at(self.walked_s + seconds * self._walking)
         pose = self.world_from_base @ self._motion.pose(seconds) @ BASE_FROM_CAMERA
         radiance, _ = shading.render(world, pose, K, SIZE[::-1], self._light, self._camera_rng)
-        image = messages.image(header, sensor.expose(radiance), "rgb8")
+        # Without a lens's blur, edges would be staircases whose steps pass for corners.
+        pixels = sensor.expose(cv2.GaussianBlur(radiance, (0, 0), BLUR_PIXELS))
+        grain = GRAIN_LEVELS * (self._camera_rng.random(pixels.shape, np.float32) - 0.5)
+        image = messages.image(header, cv2.add(pixels, grain, dtype=cv2.CV_8U), "rgb8")
         return image, messages.camera_info(header, Calibration.of(SIZE, K))
 
     def cloud(self) -> Message:
         """Each point is in the LiDAR's frame at its own time, as a driver gives it."""
-        beams, times_s = self._pattern(self.steps)
+        beams, times_s = self._rig.pattern(self.steps)
         instants, which = np.unique(times_s.round(3), return_inverse=True)
-        poses = self.world_from_base @ np.array([self._motion.pose(s) for s in instants]) @ BASE_FROM_LIDAR
+        poses = self.world_from_base @ np.array([self._motion.pose(s) for s in instants]) @ self._rig.base_from_lidar
         directions = beams.directions()
         turned = np.einsum("nij,nj->ni", poses[which, :3, :3], directions)
         ranges = self._ranges(poses[which, :3, 3], turned, instants[which] * self._walking)

@@ -11,13 +11,15 @@ import numpy as np
 from msgspec.structs import replace
 from tqdm import tqdm
 
+from dc_ros.bench.blind import BlindCourse
 from dc_ros.bench.courses import Course
-from dc_ros.bench.robot import RIGS
+from dc_ros.bench.rigs import RIGS
 from dc_ros.bench.stages import STAGES, Case, time_case
 from dc_ros.cli import options as shared
 from dc_ros.cli.tables import table
 from dc_ros.recordings.replay import Replay
 from dc_ros.stream.settings import Settings
+from dc_ros.vision.reader import open_reader
 
 if TYPE_CHECKING:
     from dc_ros.bench.loop import Run
@@ -46,6 +48,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--courses", type=shared.positive(int), default=40, metavar="N", help="for the loop")
     parser.add_argument("--rig", choices=list(RIGS), default="rings", help="the LiDAR in the loop")
     parser.add_argument(
+        "--blind", action="store_true", help="for the loop: short courses with things that only the camera sees"
+    )
+    parser.add_argument(
         "--seconds", type=shared.positive(float), default=3.0, help="for a row of stages; five times that for the node"
     )
     parser.add_argument(
@@ -62,7 +67,7 @@ def run(options: Namespace) -> None:
         _soak(shared.replay_of(options.source, options), options.soak)
         return
     if options.only == "loop":
-        _loop(shared.settings_of(options), options.rig, options.courses)
+        _loop(shared.settings_of(options), options.rig, options.courses, options.blind)
     if options.only in (None, "stages"):
         _stages(shared.settings_of(options), options.seconds)
     if options.only == "node" or (not options.only and find_spec("rclpy")):
@@ -140,20 +145,27 @@ def _soak(replay: Replay, minutes: int) -> None:
     print(f"Offered {hz:.0f} Hz, three times what the pipeline serves alone; latency in ms.\n\n{table(rows)}")
 
 
-def _loop(settings: Settings, rig: str, count: int) -> None:
+def _loop(settings: Settings, rig: str, count: int, blind: bool) -> None:
     from dc_ros.bench.contestants import CONTESTANTS
     from dc_ros.bench.loop import drive  # the planner needs scipy
 
+    try:
+        encoder = "on" if open_reader(settings.encoder) else "none"
+    except ValueError as error:
+        if blind:  # the figures would say nothing of the camera
+            raise
+        encoder = f"none, as {error}"
     runs: dict[str, list[Run]] = {name: [] for name in CONTESTANTS}
     for seed in tqdm(range(count), unit="course", leave=False):
-        course = Course(seed)
+        course = BlindCourse(seed, RIGS[rig]) if blind else Course(seed)
         for name in CONTESTANTS:
             runs[name].append(drive(course, rig, name, settings))
     if failures := [
         _failure(name, seed, run) for name in runs for seed, run in enumerate(runs[name]) if run.outcome != "arrived"
     ]:
         print(f"Drives that did not arrive; returns are those from the thing hit, and its part.\n\n{table(failures)}\n")
-    print(f"{count} courses; LiDAR: {rig}.\n\n{table([_totals(name, each) for name, each in runs.items()])}")
+    totals = table([_totals(name, each) for name, each in runs.items()])
+    print(f"{count} {'blind ' if blind else ''}courses; LiDAR: {rig}; encoder: {encoder}.\n\n{totals}")
 
 
 def _failure(name: str, seed: int, run: "Run") -> dict[str, str]:
