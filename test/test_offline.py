@@ -205,3 +205,4 @@ def test_demo(street, tmp_path):
     words = [sys.executable, "-m", "dc_ros", "demo", street.save(tmp_path / "bag")]
     said = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
     assert "Hz" in said and "RMSE" in said and cv2.imread(str(tmp_path / "demo.png")).shape == (400, 960, 3)
+    assert "room" not in said

@@ -14,14 +14,18 @@ from dc_ros.cli.destination import Inputs
 from dc_ros.evaluation.held_out import sweep_of
 from dc_ros.evaluation.scores import Scores
 from dc_ros.files import user_path
+from dc_ros.geometry.projection import project
 from dc_ros.msgs.messages import stamp_ns
 from dc_ros.recordings import pngs
 from dc_ros.recordings.replay import Replay
 from dc_ros.sim.drive import SimulatedDrive
+from dc_ros.sim.living_room import living_room_drive
 from dc_ros.stream import pictures
 from dc_ros.stream.result import Result
+from dc_ros.stream.settings import Settings
 
 SHOWN_FRAMES = 10
+SHOWN_BELOW_M, SHOWN_WITHIN_M = 0.3, 3.0  # of the marks; all of them would hide the room
 LEAST_FRAMES, LONGEST_S = 30, 20
 
 
@@ -46,10 +50,37 @@ def run(options: Namespace) -> None:
             pipeline(result.job)
         rate = len(results) / (time.perf_counter() - began)
         print(f"rate: {rate:.0f} Hz through the node's pipeline, in this process, as there is no ROS here")
-    print(f"error: {_error(replay, results)}")
-    last = results[-1]
-    pngs.write_rgb(options.output, pictures.stack(last.projected.rgb, last.projected.sparse, last.depth, last.dense()))
+    simulated, last = isinstance(replay.recording, SimulatedDrive), results[-1]
+    print(f"error{' in the street' if simulated else ''}: {_error(replay, results)}", flush=True)
+    picture = pictures.stack(last.projected.rgb, last.projected.sparse, last.depth, last.dense())
+    if simulated:
+        picture = pictures.beside(picture, _indoors(replay.settings))
+    pngs.write_rgb(options.output, picture)
     print(f"image, returns, trusted depth and dense picture: {options.output}")
+
+
+def _indoors(given: Settings) -> np.ndarray:
+    """Drives another robot through a room, so none of the settings that describe a rig apply."""
+    settings = Settings(
+        model=given.model, device=given.device, encoder=given.encoder, threads=given.threads, depth=given.depth
+    )
+    replay = Replay(living_room_drive(), settings)
+    results = list(replay.results())
+    last, projected = results[-1], results[-1].projected
+    print(f"error in the room: {_error(replay, results[2::3])}")
+    marks = last.surroundings.marks
+    marks = marks[(marks[:, 3] < SHOWN_BELOW_M) & (marks[:, 2] < SHOWN_WITHIN_M), :3]
+    if settings.encoder == "none" or last.blindness:
+        reason = last.blindness or "the floor that no beam reaches is unknown, as the parameter encoder is none"
+        print(f"room: no beam hits the carton, and {reason}")
+    else:
+        print("room: no beam hits the carton or the floor around it. Marks that are low and near are drawn in cyan")
+    dense = last.dense()
+    # The returns are all far, so their span would leave the near floor in one colour.
+    picture = pictures.stack(projected.rgb, projected.sparse, last.depth, dense, pictures.depth_span(dense))
+    height, width = dense.shape
+    picture[:height, :width] = pictures.marked(projected.rgb, project(marks, projected.K, dense.shape))
+    return picture
 
 
 def _through_the_node(replay: Replay, results: list[Result]) -> list[Result]:

@@ -3,6 +3,9 @@
 import cv2
 import numpy as np
 
+MARK = (0, 255, 255)
+GAP = 16  # pixels between pictures
+
 
 def depth_span(depth: np.ndarray) -> tuple[float, float]:
     known = depth[(depth > 0) & (depth < np.inf)]
@@ -39,8 +42,23 @@ def overlay(rgb: np.ndarray, sparse: np.ndarray, depth: np.ndarray) -> np.ndarra
     return dots(sparse, span, cv2.addWeighted(rgb, 0.6, colourise(depth, span, rgb), 0.4, 0))
 
 
-def stack(rgb: np.ndarray, sparse: np.ndarray, depth: np.ndarray, dense: np.ndarray) -> np.ndarray:
+def marked(rgb: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """`marks` is a sparse depth image, whose points are drawn in one colour."""
+    grown = cv2.dilate((marks > 0).view(np.uint8), np.ones((3, 3), np.uint8))
+    return np.where(grown[..., None], np.array(MARK, np.uint8), rgb)
+
+
+def beside(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """At the height of the left one."""
+    size = round(right.shape[1] * len(left) / len(right)), len(left)
+    gap = np.full((len(left), GAP, 3), 255, np.uint8)
+    return np.hstack([left, gap, cv2.resize(right, size, interpolation=cv2.INTER_AREA)])
+
+
+def stack(
+    rgb: np.ndarray, sparse: np.ndarray, depth: np.ndarray, dense: np.ndarray, span: tuple[float, float] | None = None
+) -> np.ndarray:
     """The image beside its returns, over the trusted depth beside the dense picture, whose sky is white."""
-    span = depth_span(sparse)
+    span = span or depth_span(sparse)
     whole = colourise(dense, span, np.full_like(rgb, 255))
     return np.vstack([np.hstack([rgb, dots(sparse, span, rgb // 4)]), np.hstack([colourise(depth, span), whole])])
