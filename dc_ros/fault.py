@@ -22,6 +22,7 @@ class Cause(Enum):
     BASELINE = "baseline"
     SAME_FRAME = "same_frame"
     NOT_OPTICAL = "not_optical"
+    EXTRINSICS = "extrinsics"
     BAD_IMAGE = "bad_image"
     BAD_CLOUD = "bad_cloud"
     NO_RETURNS = "no_returns"

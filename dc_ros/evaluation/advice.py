@@ -11,7 +11,7 @@ SCENE = "past textured things, 2 to 20 m away, that stand still"
 
 def how_to_drive(path: Path | None) -> str:
     seconds, twists = np.zeros(0), np.zeros((0, 6))
-    if path is not None:
+    if path is not None and path.known.any():
         seconds = np.diff(path.times_s)[path.known]
         twists = path.twists((path.times_s[1:] + path.times_s[:-1])[path.known] / 2)
     speeds = np.linalg.norm(twists[:, :3], axis=1)

@@ -1,6 +1,7 @@
 """What a recording shows of its rig, and what is wrong with it."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
@@ -10,8 +11,9 @@ from dc_ros.calibration.verdict import Verdict
 from dc_ros.completion.completer import DepthCompleter
 from dc_ros.evaluation import planar_check
 from dc_ros.evaluation.filming import Filming
+from dc_ros.evaluation.floor_check import FloorCheck, check_floors
 from dc_ros.evaluation.held_out import Sweep, sweep_of
-from dc_ros.evaluation.rig_check import check_rig
+from dc_ros.evaluation.rig_check import RigCheck, check_rig
 from dc_ros.evaluation.scores import Scores
 from dc_ros.fault import Cause, FaultError
 from dc_ros.msgs.messages import frame_name
@@ -54,8 +56,7 @@ def examine(replay: Replay) -> Findings:
         if Cause.NOT_OPTICAL in camera.health.faults:  # an inverted transform looks like that too
             frame = frame_name(next(replay.recording.records([camera.input.topic])).message.header.frame_id)
             lenient = Replay(replay.recording, replay.settings.updated({"camera.frame": frame}), replay.topics)
-            if (filming := _sample(lenient)[2]).first and (rig := check_rig(filming)).inverted:
-                found.problems = rig.problems
+            found.problems = _inverted(lenient) or found.problems
         found.problems = found.problems or ["no cloud could be paired with an image"]
         return found
 
@@ -77,12 +78,18 @@ def examine(replay: Replay) -> Findings:
         found.overlay = pictures.dots(shown.sparse, pictures.depth_span(shown.sparse), shown.rgb)
         found.facts["camera"] = shown.camera.description
         if all(each.planar for each in projections):
-            _planar(projections, found)
+            _planar(replay, projections, found)
             return found
         _quality(pipeline, [sweep_of(each) for each in projections if not each.planar], coverages, found)
     if filming.first:
         rig = check_rig(filming)
         found.facts["calibration"] = rig.summary
+        if (
+            rig.verdict is Verdict.UNVERIFIED
+            and projections
+            and (problem := _floors(replay, projections, found).problem)
+        ):
+            rig = RigCheck(Verdict.WRONG, rig.summary, [problem])
         if rig.verdict is Verdict.WRONG:  # that explains why few returns land in the image
             found.problems = [text for text in found.problems if text != messages.get(Cause.NO_RETURNS)] + rig.problems
         elif not found.problems:
@@ -92,12 +99,33 @@ def examine(replay: Replay) -> Findings:
     return found
 
 
-def _planar(projections: list[Projected], found: Findings) -> None:
+def _inverted(replay: Replay) -> list[str]:
+    jobs, _, filming = _sample(replay)
+    if filming.first and (rig := check_rig(filming)).verdict is not Verdict.UNVERIFIED:
+        return rig.problems if rig.inverted else []
+    with suppress(FaultError):
+        if jobs and (floors := check_floors(replay, [replay.pipeline.project(job) for job in jobs])).inverted:
+            return [floors.problem]
+    return []
+
+
+def _floors(replay: Replay, projections: list[Projected], found: Findings) -> FloorCheck:
+    floors = check_floors(replay, projections)
+    found.facts["both floors"] = floors.summary
+    return floors
+
+
+def _planar(replay: Replay, projections: list[Projected], found: Findings) -> None:
     in_view = np.median([np.count_nonzero(each.sparse) for each in projections])
     found.facts["rings"] = f"a planar LiDAR, with {in_view:.0f} returns in the image"
     if projections[-1].floor.height_m is not None:
         found.facts["floor"] = planar_check.floor_fact(projections[-1])
     found.problems += planar_check.planar_problems(projections)
+    floors = _floors(replay, projections, found)
+    if floors.inverted:  # that explains a camera under the floor
+        found.problems = [text for text in found.problems if planar_check.SUNK not in text]
+    if floors.problem:
+        found.problems.append(floors.problem)
     if not found.problems:
         found.doubts = [planar_check.UNVERIFIED if in_view else planar_check.ONE_LINE]
 

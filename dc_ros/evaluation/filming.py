@@ -16,6 +16,7 @@ from dc_ros.fault import FaultError
 from dc_ros.geometry.rigid import invert, rigid, rotation_vector
 from dc_ros.geometry.tree import NotConnectedError, NotCoveredError
 from dc_ros.recordings.replay import Replay
+from dc_ros.stream.intake import Intake
 from dc_ros.stream.job import Job
 from dc_ros.stream.projected import Projected
 from dc_ros.world.placed import Placed, step_between, step_by_tf
@@ -101,22 +102,8 @@ class Filming:
         return Footage(self._views, scans, by_tf if believed else by_sweeps, bool(believed))
 
     def inversions(self) -> Iterator[tuple[str, np.ndarray]]:
-        """What the extrinsics would be if one transform had been given the wrong way round, and that transform."""
         assert self.first
-        job, intake = self.first.job, self._replay.intake
-        yield "the transform between LiDAR and camera", self._from_mount(invert(job.mount.camera_from_lidar))
-        if intake.cameras[job.camera.name].extrinsics:
-            return
-        frames, stamp_ns = (job.mount.frame, job.sweep.frame), self._last[0].middle_ns if self._last else 0
-        with suppress(NotConnectedError, NotCoveredError):
-            for child, parent in (link for line in intake.tree.chain(*frames) for link in pairwise(line)):
-                turned = copy.deepcopy(intake.tree)
-                turned.add(parent, child, intake.tree.lookup(child, parent, stamp_ns))
-                yield f"the transform from '{parent}' to '{child}'", self._from_mount(turned.lookup(*frames, stamp_ns))
-
-    def _from_mount(self, mount: np.ndarray) -> np.ndarray:
-        assert self.first
-        return rigid(np.eye(3), self.first.camera.shift) @ mount @ rigid(np.eye(3), self.first.job.sweep.origin)
+        return inversions(self._replay.intake, self.first, self._last[0].middle_ns if self._last else 0)
 
     def _repeats_last_view(self, job: Job) -> bool:
         last = self._kept_job
@@ -145,6 +132,24 @@ class Filming:
             self._stamps_s.append(job.sweep.stamp_ns / 1e9)
             self.middle = job if len(self._views) <= 20 else self.middle
             self._kept_job, self._kept_at = job, [trail.pose for trail in self._trails]
+
+
+def inversions(intake: Intake, projected: Projected, stamp_ns: int) -> Iterator[tuple[str, np.ndarray]]:
+    """What the extrinsics would be if one transform had been given the wrong way round, and that transform."""
+    job = projected.job
+
+    def from_mount(mount: np.ndarray) -> np.ndarray:
+        return rigid(np.eye(3), projected.camera.shift) @ mount @ rigid(np.eye(3), job.sweep.origin)
+
+    yield "the transform between LiDAR and camera", from_mount(invert(job.mount.camera_from_lidar))
+    if intake.cameras[job.camera.name].extrinsics:
+        return
+    frames = job.mount.frame, job.sweep.frame
+    with suppress(NotConnectedError, NotCoveredError):
+        for child, parent in (link for line in intake.tree.chain(*frames) for link in pairwise(line)):
+            turned = copy.deepcopy(intake.tree)
+            turned.add(parent, child, intake.tree.lookup(child, parent, stamp_ns))
+            yield f"the transform from '{parent}' to '{child}'", from_mount(turned.lookup(*frames, stamp_ns))
 
 
 def _contradicts(by_sweeps: Path, by_tf: Path) -> bool:

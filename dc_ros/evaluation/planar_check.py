@@ -11,6 +11,7 @@ from dc_ros.world.poses import Tracking
 
 ONE_LINE = "one line of returns cannot show how the camera is mounted"
 UNVERIFIED = f"{ONE_LINE}. See in the overlay that the line ends where things do, at the LiDAR's height"
+SUNK = "under the floor. Correct its transform, or robot.frame"
 MOST_TILT_DEG, MOST_CONTRADICTED = 3.0, 0.2
 
 
@@ -29,7 +30,7 @@ def planar_problems(frames: Sequence[Projected]) -> list[str]:
     if camera_m is None:
         problems.append(NO_FLOOR)
     elif camera_m <= 0:
-        problems.append(f"TF puts the camera {-camera_m:.2f} m under the floor. Correct its transform, or robot.frame")
+        problems.append(f"TF puts the camera {-camera_m:.2f} m {SUNK}")
     if (tilt := math.degrees(math.acos(min(abs(lead.survey.floor.up[2]), 1)))) > MOST_TILT_DEG:
         problems.append(
             f"TF tilts the planar LiDAR by {tilt:.0f} degrees. Alone it must be level, as all that it hits is marked"

@@ -38,7 +38,7 @@ class CameraSettings(Struct, frozen=True):
     ] = Auto()
     watcher: Annotated[
         Literal["correct", "warn", "none"],
-        about("What to do when the calibration is seen to have slipped. none does not watch it."),
+        about("What to do when the calibration is seen to be off. none does not watch it."),
     ] = "correct"
 
     @property

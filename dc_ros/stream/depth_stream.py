@@ -65,6 +65,7 @@ class DepthStream:
             self._intake.tree.add("lidar", "floor", invert(checked_rigid(robot_from_lidar, "robot_from_lidar")))
         self.memory = Tracking.STARTING  # whether the last result used the memory; its `value` says why not
         self._last: Result | None = None
+        self._refusal = ""  # of the last image, if that was for the extrinsics
 
     def add_sweep(
         self,
@@ -95,7 +96,8 @@ class DepthStream:
             raise FaultError(Cause.FROZEN, frozen[1])
 
     def complete(self, rgb: np.ndarray, stamp_s: float, odom_from_lidar: np.ndarray | None = None) -> Completion:
-        """`rgb` is uint8 HxWx3. It is a ValueError if no sweep is recent enough, or none of its returns is in view.
+        """`rgb` is uint8 HxWx3. It is a ValueError if no sweep is recent enough, if none of its returns is in view, or
+        once the extrinsics have been found grossly wrong.
 
         `camera.time_offset` is added to the stamp, and `odom_from_lidar` is the pose at that instant.
         The result is registered to `image` and `K`.
@@ -109,7 +111,11 @@ class DepthStream:
         image = Image(self._posed(stamp_s, odom_from_lidar, offset_s), "optical", rgb.reshape(-1), lambda: rgb)
         self._camera.add_image(image, stamp_s + offset_s)
         for job in self._ready(stamp_s + offset_s):
-            result = self._engine.pipeline(job)
+            try:
+                result, self._refusal = self._engine.pipeline(job), ""
+            except FaultError as fault:
+                self._refusal = str(fault) if fault.cause is Cause.EXTRINSICS else ""
+                raise
             self.memory, self._last = result.memory, result
             return result.completion._replace(trusted=result.depth > 0)
         cause, (_, text) = self._camera.health.faults.popitem()
@@ -132,7 +138,9 @@ class DepthStream:
 
     @property
     def warnings(self) -> list[str]:
-        """For the last image, in the node's words: a slipped calibration, a missing encoder, or a repeating sensor."""
+        """For the last image, in the node's words: a wrong calibration, a missing encoder, or a repeating sensor."""
+        if self._refusal:
+            return [self._refusal]
         now_s = self._result.job.arrival_s
         repeats = [each.repeating(now_s) for each in self._intake.inputs.values()]
         return [text for text in (self._result.slip, self._result.blindness, *repeats) if text]

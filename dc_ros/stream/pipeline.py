@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dc_ros.calibration.finding import NOTHING, Finding, State
+from dc_ros.calibration.floors import FloorWatch, complaint
 from dc_ros.calibration.slips import Sight
 from dc_ros.calibration.watcher import Watcher
 from dc_ros.completion.completer import DepthCompleter
@@ -39,6 +40,7 @@ from dc_ros.world.surfaces import Surfaces
 from dc_ros.world.world import GRAIN, Shape, World
 
 LEAST_RETURNS = 16
+CHECK = "A transform may be inverted, or tens of degrees off: dc-ros check on a short recording tells which"
 
 
 class _Memories(NamedTuple):
@@ -64,6 +66,7 @@ class Pipeline:
         self._albums: dict[str, Album] = defaultdict(Album)
         self.eyesight = Eyesight(settings.encoder, live)
         self._eyes: dict[str, Eye] = defaultdict(lambda: Eye(self.eyesight))
+        self._floor_watches: dict[str, FloorWatch] = defaultdict(lambda: FloorWatch(self.eyesight.executor))
         self._scan_frames: dict[str, np.ndarray] = {}
 
     @cached_property
@@ -80,12 +83,28 @@ class Pipeline:
         applied = finding if mode == "correct" and finding.state is State.SLIPPED else NOTHING
         projected = self.project(job.retimed(applied.time_offset_s) if applied.time_offset_s else job, applied.turn)
         try:
+            mismatch = self._mismatch(projected, finding)
+            if mismatch and job.camera.settings.watcher == "correct":
+                setting = f"{job.camera.name or 'camera'}.watcher"
+                text = f"{mismatch}. No depth is given meanwhile. If the rig is right, set {setting} to warn"
+                raise FaultError(Cause.EXTRINSICS, text)
             unguided = job.frozen or (mode == "correct" and finding.state is State.FAR_OFF)
-            return self.complete(projected, unguided=unguided)._replace(finding=finding)
+            return self.complete(projected, unguided=unguided)._replace(finding=finding, mismatch=mismatch)
         finally:  # also when no return lands in the image
             if mode != "none" and not job.frozen:
                 time_s, placed = projected.job.image.stamp_ns / 1e9, job.sightings[0].placed
                 watcher.offer(Sight(time_s, projected.rgb, projected.K, projected.camera_from_lidar, placed, applied))
+
+    def _mismatch(self, projected: Projected, finding: Finding) -> str:
+        """How the two sensors' floors show the extrinsics to be grossly wrong. Empty unless they do."""
+        job = projected.job
+        # What the watcher has fitted in motion is far better evidence.
+        if job.camera.settings.watcher == "none" or finding.state in (State.RIGHT, State.SLIPPED):
+            return ""
+        watch, look = self._floor_watches[job.camera.name], projected.look
+        if watch.is_due(look) and not job.frozen and (reader := self.eyesight.reader):
+            watch.take(reader, look)
+        return watch.evidence and f"{complaint(watch.evidence)}. {CHECK}"
 
     def project(self, job: Job, turn: np.ndarray = NOTHING.turn) -> Projected:
         """`turn` is the true camera from the stated one."""

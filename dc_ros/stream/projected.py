@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dc_ros.calibration.floors import Look
 from dc_ros.geometry.rigid import invert, rigid
 from dc_ros.geometry.visibility import without_hidden
 from dc_ros.rig.camera import Camera
@@ -65,6 +66,12 @@ class Projected(NamedTuple):
         survey = self.present[0].survey
         assert survey
         return survey.floor.seen_from(self.camera_from_lidar)
+
+    @property
+    def look(self) -> Look:
+        survey = self.present[0].survey
+        assert survey
+        return Look(self.job.image.stamp_ns, self.rgb, self.K, self.camera_from_lidar, survey, self.planar)
 
     def visible(self, blind: Faces | None) -> tuple[np.ndarray, np.ndarray | None]:
         """The returns to complete, and the LiDAR's origin if the occluded ones have yet to be removed."""

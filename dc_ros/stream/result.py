@@ -32,6 +32,7 @@ class Result(NamedTuple):
     surroundings: Surroundings
     picture: Picture
     finding: Finding = Finding(State.UNWATCHED)  # of the calibration
+    mismatch: str = ""  # how the floors of camera and LiDAR show the extrinsics to be grossly wrong, if they do
 
     @property
     def job(self) -> Job:
@@ -50,7 +51,7 @@ class Result(NamedTuple):
             self.coverage,
             *motion,
             self.memory,
-            self.finding.state.value,
+            "wrong" if self.mismatch else self.finding.state.value,
             self.slip,
             self.floorless,
             self.blindness,
@@ -71,7 +72,7 @@ class Result(NamedTuple):
         """What the watcher has found wrong, what is done about it, and the values to store. Empty if nothing."""
         (state, turn, offset_s), source = self.finding, self.job.camera
         if state not in (State.SLIPPED, State.FAR_OFF):
-            return ""
+            return self.mismatch
         done = "The image is corrected" if state is State.SLIPPED else "The image no longer guides the depth"
         mount = self.projected.as_mount(turn @ self.projected.camera_from_lidar)
         return (
