@@ -142,22 +142,24 @@ def _stand(
     Where a thing only hides the floor, as a table's edge does, the head has it much nearer, and it is no foot.
     """
     for u in range(depth.shape[1]):
-        scale = foot_error = foot_z = last = F(0)
+        scale = foot_error = foot_rough = last = F(0)
+        foot_v = 0
         for v in range(len(depth) - 1, -1, -1):
             own = depth[v, u]
             if floor[v, u] > 0.5:
                 depth[v, u], error[v, u], scale = height_m / down[v, u], TILT_RAD / down[v, u], F(0)
                 continue
-            if 0 < v < len(depth) - 2 and floor[v + 1, u] > 0.5:
+            if 1 < v < len(depth) - 3 and floor[v + 1, u] > 0.5:
                 share = (F(0.5) - floor[v, u]) / (floor[v + 1, u] - floor[v, u])
                 step = down[v + 1, u] - down[v, u]
-                foot_down, above = down[v, u] + share * step, depth[v - 1, u]
-                sharp = floor[v + 2, u] > SURE and thing[v - 1, u] > SURE and foot_down > 0
+                foot_down, above = down[v, u] + share * step, min(depth[v - 1, u], depth[v - 2, u])
+                sharp = min(max(floor[v + 2, u], floor[v + 3, u]), max(thing[v - 1, u], thing[v - 2, u])) > SURE and foot_down > 0
                 if sharp and abs(np.log(height_m / foot_down / above)) < max(LEAST_DOUBT, 3 * error[v - 1, u]):
-                    scale, foot_z, own = height_m / foot_down / above, -height_m, above
-                    foot_error, last = (TILT_RAD + FOOT_NODES * abs(step)) / foot_down, above
-            if scale and abs(np.log(own / last)) < SAME_FACE:
-                risen_m = max(-down[v, u] * own * scale - foot_z, F(0))
+                    scale, foot_v, foot_rough = height_m / foot_down / above, v, above
+                    foot_error = (TILT_RAD + FOOT_NODES * abs(step)) / foot_down
+            if scale and (foot_v - v <= 2 or abs(np.log(own / last)) < SAME_FACE):
+                own = foot_rough if foot_v - v <= 2 else own  # the nodes at the foot are blends
+                risen_m = max(height_m - down[v, u] * own * scale, F(0))
                 anchored = foot_error + LEAN * risen_m / (own * scale)
                 if anchored < error[v, u]:
                     depth[v, u], error[v, u] = own * scale, anchored
