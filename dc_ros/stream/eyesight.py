@@ -20,8 +20,9 @@ from dc_ros.vision.reader import Reader, open_reader
 from dc_ros.vision.tracks import NO_TRACKS, Tracked, Tracks
 from dc_ros.world.album import Shot
 from dc_ros.world.beams import OUTSIDE, SEEN_THROUGH, verdicts_of
+from dc_ros.world.placed import Shape
 from dc_ros.world.sighted import off_the_ground
-from dc_ros.world.world import Shape, World
+from dc_ros.world.world import World
 
 BLIND_SHARE = 0.08  # of the image: with so much floor outside the LiDARs' field, the camera looks for it
 PICTURED_S = 2.0  # for so long after a dense picture was asked for, it looks for that too

@@ -33,11 +33,11 @@ from dc_ros.stream.surroundings import Surroundings
 from dc_ros.world.album import SOONEST_NS, Album, Shot, shows_standing
 from dc_ros.world.floor import level_frame
 from dc_ros.world.ground import Limits
-from dc_ros.world.placed import Placed
+from dc_ros.world.placed import Placed, Shape
 from dc_ros.world.poses import Tracking
 from dc_ros.world.render import Recalled, render
 from dc_ros.world.surfaces import Surfaces
-from dc_ros.world.world import GRAIN, Shape, World
+from dc_ros.world.world import GRAIN, World
 
 LEAST_RETURNS = 16
 CHECK = "A transform may be inverted, or tens of degrees off: dc-ros check on a short recording tells which"

@@ -29,7 +29,7 @@ from dc_ros.world.album import Shot
 from dc_ros.world.faces import Faces
 from dc_ros.world.floor import fit_floor
 from dc_ros.world.ground import Limits
-from dc_ros.world.world import Shape
+from dc_ros.world.placed import Shape
 
 INPUTS = {name: name for name in ("image", "camera_info", "points")}
 

@@ -153,7 +153,10 @@ def _stand(
                 share = (F(0.5) - floor[v, u]) / (floor[v + 1, u] - floor[v, u])
                 step = down[v + 1, u] - down[v, u]
                 foot_down, above = down[v, u] + share * step, min(depth[v - 1, u], depth[v - 2, u])
-                sharp = min(max(floor[v + 2, u], floor[v + 3, u]), max(thing[v - 1, u], thing[v - 2, u])) > SURE and foot_down > 0
+                sharp = (
+                    min(max(floor[v + 2, u], floor[v + 3, u]), max(thing[v - 1, u], thing[v - 2, u])) > SURE
+                    and foot_down > 0
+                )
                 if sharp and abs(np.log(height_m / foot_down / above)) < max(LEAST_DOUBT, 3 * error[v - 1, u]):
                     scale, foot_v, foot_rough = height_m / foot_down / above, v, above
                     foot_error = (TILT_RAD + FOOT_NODES * abs(step)) / foot_down

@@ -15,6 +15,8 @@ from dc_ros.world.album import Shot
 from dc_ros.world.floor import Plane
 
 SAME_COLOUR = 16  # levels outside the range of the colours around a node
+SIGMA_PER_ERROR = F(1.4)  # the head's errors have long tails, as Laplace's distribution does
+UNSEEN, SLIVER_M = F(-1e-3), F(0.2)
 PASSABLE = 0.8  # the least chance of floor all along a free way
 FARTHEST_HEIGHTS = F(25)  # in those of the camera
 BACKWARD = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -30,10 +32,11 @@ class Outlook:
         height, width = shot.rgb.shape[:2]
         self.shape = tuple(sorted(keyframe.floor.shape, reverse=height > width))
         self.K = resized_intrinsics(shot.K, self.shape[1] / width, self.shape[0] / height)
+        self._colours = cv2.resize(shot.small, self.shape[::-1], interpolation=cv2.INTER_AREA)
         self.floor, self.changed, self.uncovered = self._carried_floor()
 
     def _carried_floor(self) -> tuple[np.ndarray, float, float]:
-        """Its chance; and the shares of the image in which floor has changed its look, and has come into view."""
+        """Its chance or UNSEEN; and the shares of the image where it has changed its look, and has come into view."""
         if not self.plane.height_m:
             return np.zeros(self.shape, F), 0.0, 0.0
         keyframe, size, pose = self.keyframe, self.shape[::-1], self._view_from_camera
@@ -45,15 +48,10 @@ class Outlook:
         )
         covered = cv2.warpPerspective(np.full(keyframe.floor.shape, 255, np.uint8), warp, size, flags=BACKWARD) > 0
         floor *= below & covered
-        sure, now = (floor > SURE).view(np.uint8), cv2.resize(self._shot.small, size, interpolation=cv2.INTER_AREA)
-        # Auto-exposure is told by the median, which a new thing does not move.
-        among = np.flatnonzero(sure)[::16]
-        gain = np.median((now[..., 1].take(among) + 1.0) / (before[..., 1].take(among) + 1.0)) if among.size else 1
-        before = cv2.convertScaleAbs(before, alpha=float(np.clip(gain, 0.7, 1.4)))
-        apart = cv2.max(cv2.subtract(now, cv2.dilate(before, AROUND)), cv2.subtract(cv2.erode(before, AROUND), now))
-        changed = cv2.bitwise_not(cv2.inRange(apart, (0,) * 3, (SAME_COLOUR,) * 3))
+        sure = (floor > SURE).view(np.uint8)
+        changed = _changed(before, self._colours, sure)
         plainly = cv2.countNonZero(cv2.erode(changed & sure, np.ones((2, 2), np.uint8)))
-        return floor * (changed == 0), plainly / floor.size, float(np.mean(below & ~covered))
+        return np.where(covered, floor * (changed == 0), UNSEEN), plainly / floor.size, float(np.mean(below & ~covered))
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -71,9 +69,23 @@ class Outlook:
             gaps = (sources < 0).view(np.uint8)
             labels = cv2.distanceTransformWithLabels(gaps, cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL)[1]
             sources = sources[sources >= 0][labels - 1]
-        pose = invert(self._view_from_camera)
-        depth = keyframe.depth * sinking(-pose[2, :3], keyframe.K, keyframe.depth.shape) + F(pose[2, 3])
-        return depth.take(sources).clip(min=0.05), keyframe.sky.take(sources)
+        return self._depth.take(sources).clip(min=0.05), keyframe.sky.take(sources)
+
+    @cached_property
+    def _depth(self) -> np.ndarray:
+        """Of the keyframe's nodes, from where the camera is now."""
+        keyframe, pose = self.keyframe, invert(self._view_from_camera)
+        return keyframe.depth * sinking(-pose[2, :3], keyframe.K, keyframe.depth.shape) + F(pose[2, 3])
+
+    def _things(self, max_relative_sigma: float) -> np.ndarray:
+        """[node, depth and sigma] of the things that are well placed and look as they did; 0 elsewhere."""
+        keyframe, sources = self.keyframe, self.sources
+        depth, sigma = self._depth.take(sources), (SIGMA_PER_ERROR * keyframe.error * keyframe.depth).take(sources)
+        placed = (sources >= 0) & (keyframe.thing.take(sources) > SURE) & (sigma < max_relative_sigma * depth)
+        if placed.any():
+            before = keyframe.colours.reshape(-1, 3).take(sources, axis=0)
+            placed &= _changed(before, self._colours, placed) == 0
+        return np.dstack([depth, sigma]) * cv2.erode(placed.view(np.uint8), AROUND)[..., None]
 
     def floor_reach(self, camera_from_level: np.ndarray, angles: np.ndarray) -> np.ndarray:
         """How far the floor is unbroken in each direction of that level frame, from where it comes into view."""
@@ -82,15 +94,23 @@ class Outlook:
         return _reach(self.floor, ways.astype(F), (-height_m * pose[:, 2]).astype(F), height_m)
 
     def amend(self, completion: Completion, max_relative_sigma: float, threads: int) -> None:
-        """Withholds the depth that something may hide, and trusts the floor where nothing else is."""
+        """Withholds the depth that something may hide, and fills in the floor and the things that are placed."""
         height, width = completion.depth.shape
         withheld_m = np.append(self.keyframe.withheld_m, F(1e9)).take(self.sources)
-        floor = cv2.resize(cv2.convertScaleAbs(self.floor, alpha=255), (width, height))
+        nodes = np.dstack([withheld_m, self._things(max_relative_sigma)])
+        floor = cv2.resize(cv2.convertScaleAbs(self.floor.clip(min=0), alpha=255), (width, height))
         down = (-self.plane.up @ np.linalg.inv(self._shot.K)).astype(F)
         least_down = TILT_RAD / np.sqrt(max(max_relative_sigma**2 - SENSOR_SIGMA**2, 1e-12))
-        share_rows(
-            _amend, threads, height, completion, withheld_m, floor, down, F(self.plane.height_m or 0), F(least_down)
-        )
+        share_rows(_amend, threads, height, completion, nodes, floor, down, F(self.plane.height_m or 0), F(least_down))
+
+
+def _changed(before: np.ndarray, now: np.ndarray, telling: np.ndarray) -> np.ndarray:
+    """255 where the colour is another. Auto-exposure is told by the median of the `telling` nodes."""
+    among = np.flatnonzero(telling)[::16]
+    gain = np.median((now[..., 1].take(among) + 1.0) / (before[..., 1].take(among) + 1.0)) if among.size else 1
+    before = cv2.convertScaleAbs(before, alpha=float(np.clip(gain, 0.7, 1.4)))
+    apart = cv2.max(cv2.subtract(now, cv2.dilate(before, AROUND)), cv2.subtract(cv2.erode(before, AROUND), now))
+    return cv2.bitwise_not(cv2.inRange(apart, (0,) * 3, (SAME_COLOUR,) * 3))
 
 
 @kernel
@@ -98,11 +118,14 @@ def _reach(floor: np.ndarray, ways: np.ndarray, foot: np.ndarray, height_m: floa
     """`foot`, which is beneath the camera, and `ways` are in homogeneous nodes."""
     (rows, columns), reach = floor.shape, np.zeros(len(ways), F)
     for k in range(len(ways)):
-        distance, entered = F(0.02), False
+        distance, entered, edge_m = F(0.02), False, F(0)
         while distance < FARTHEST_HEIGHTS * height_m:
             w = foot[2] + distance * ways[k, 2]
             u, v = (foot[0] + distance * ways[k, 0]) / w + F(0.5), (foot[1] + distance * ways[k, 1]) / w + F(0.5)
             inside = w > 0 and 0 <= u < columns and 0 <= v < rows
+            edge_m = edge_m if inside else distance
+            # A turn leaves a sliver along the image's lower edge that the keyframe did not show.
+            inside = inside and not (floor[U(v), U(u)] == UNSEEN and distance < edge_m + SLIVER_M)
             if (inside and floor[U(v), U(u)] < PASSABLE) or (entered and not inside):
                 break
             reach[k], entered, distance = distance * inside, inside, distance * F(1.01) + F(0.003)
@@ -133,23 +156,31 @@ def _amend(
     first: int,
     last: int,
     completion: Completion,
-    withheld_m: np.ndarray,
+    nodes: np.ndarray,
     floor: np.ndarray,
     down: np.ndarray,
     height_m: float,
     least_down: float,
 ) -> None:
-    """`floor` is its chance at each pixel, in 255ths. `down` takes a pixel to how far its ray sinks."""
+    """Each node has the depth to withhold beyond, and a thing's depth and sigma.
+
+    `floor` is its chance at each pixel, in 255ths. `down` takes a pixel to how far its ray sinks.
+    """
     (depth, sigma, trusted), (height, width) = completion, floor.shape
-    nodes, limit_m = (np.arange(width) * withheld_m.shape[1] // width).astype(U), np.empty(width, F)
+    columns, spread = (np.arange(width) * nodes.shape[1] // width).astype(U), np.empty((3, width), F)
+    limit_m, thing_m, thing_sigma = spread[0], spread[1], spread[2]
     for v in range(first, last):
-        if v == first or v * len(withheld_m) // height != (v - 1) * len(withheld_m) // height:
+        row = v * len(nodes) // height
+        if v == first or row != (v - 1) * len(nodes) // height:
             for u in range(width):
-                limit_m[u] = withheld_m[v * len(withheld_m) // height, nodes[u]]
+                for part in range(3):
+                    spread[part, u] = nodes[row, columns[u], part]
         own, own_sigma, trust, chance = depth[v], sigma[v], trusted[v], floor[v]
         for u in range(width):
             sinks = down[0] * F(u) + down[1] * F(v) + down[2]
+            paved = (chance[u] > 255 * SURE) & (sinks > least_down)
+            z = height_m / sinks if paved else thing_m[u]
+            z_sigma = z * np.sqrt(SENSOR_SIGMA**2 + (TILT_RAD / sinks) ** 2) if paved else thing_sigma[u]
             kept = trust[u] & (own[u] <= limit_m[u])
-            paved, z = (not kept) & (chance[u] > 255 * SURE) & (sinks > least_down), height_m / sinks
-            own_sigma[u] = z * np.sqrt(SENSOR_SIGMA**2 + (TILT_RAD / sinks) ** 2) if paved else own_sigma[u]
-            own[u], trust[u] = z if paved else own[u], kept | paved
+            filled = (not kept) & (z > 0) & (z <= limit_m[u])
+            own[u], own_sigma[u], trust[u] = z if filled else own[u], z_sigma if filled else own_sigma[u], kept | filled

@@ -12,7 +12,7 @@ from dc_ros.msgs.sweep import Sweep
 from dc_ros.rig.mounting import Base
 from dc_ros.world.beams import Beams
 from dc_ros.world.floor import Plane
-from dc_ros.world.ground import Ground
+from dc_ros.world.ground import Ground, Limits
 from dc_ros.world.point_times import PointTimes
 from dc_ros.world.poses import Fix, Tracking
 from dc_ros.world.tf_motion import Motion
@@ -24,6 +24,15 @@ class Rig(NamedTuple):
     base: Base | None = None
     cameras: tuple[np.ndarray, ...] = ()  # camera_from_lidar of each
     lead_from_lidar: np.ndarray | None = None  # if another LiDAR leads
+
+
+class Shape(NamedTuple):
+    """What the robot is, and what it can drive over."""
+
+    limits: Limits
+    height_m: float
+    box: np.ndarray | None  # [2, 3]: its body's corners, in the frame on the floor
+    min_range_m: float  # what is nearer to a camera is its body too
 
 
 class Survey(NamedTuple):

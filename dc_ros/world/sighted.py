@@ -8,13 +8,13 @@ import numpy as np
 from dc_ros.geometry.points import transformed, within
 from dc_ros.geometry.rigid import invert
 from dc_ros.kernels import F, kernel
-from dc_ros.world.beams import AGREES, SEEN_THROUGH, beams_of, no_field, verdicts_of
+from dc_ros.world.beams import AGREES, COLUMNS, SEEN_THROUGH, beams_of, directions, no_field, verdicts_of
 from dc_ros.world.ground import BRIDGED
-from dc_ros.world.placed import Placed
+from dc_ros.world.placed import Placed, Shape, Survey
 from dc_ros.world.surfaces import CERTAIN, FOR_SEEN_THROUGH, GONE, Elements, Surfaces
 
 BODY_MARGIN_M = 0.1
-SAME_PLACE_M = F(0.07)
+SAME_PLACE_M, JUST_BEHIND_M = F(0.07), F(0.3)
 
 
 class Sighted(NamedTuple):
@@ -50,16 +50,15 @@ def judge(surfaces: Surfaces, sighted: Sighted) -> np.ndarray:
     return spans.down_up
 
 
-def news(
-    sighted: Sighted, down_up: np.ndarray, present: Sequence[Placed], step_m: float, box: np.ndarray | None
-) -> Elements:
-    """The things that no beam has hit or passed through and that are not the robot's own `box`, and the floor."""
-    chosen = np.flatnonzero(sighted.heights >= step_m)
+def news(sighted: Sighted, down_up: np.ndarray, present: Sequence[Placed], shape: Shape) -> Elements:
+    """The floor; and the things that no beam has found or passed through, but for the robot's own body."""
+    chosen, box = np.flatnonzero(sighted.heights >= shape.limits.step_m), shape.box
     for placed in present:
         assert placed.survey
         points = transformed(invert(placed.world_from_level) @ sighted.world_from_level, sighted.points[chosen])
         heights, least, _ = placed.survey.ground.heights(points)
-        chosen = chosen[(verdicts_of(placed.survey.beams, points, down_up[chosen]) > AGREES) & (heights >= least)]
+        untold = verdicts_of(placed.survey.beams, points, down_up[chosen]) > AGREES
+        chosen = chosen[untold & (heights >= least) & ~_on_a_face(points, placed.survey, shape.height_m)]
     if box is not None and (base := present[0].rig.base):
         base_from_level = invert(present[0].world_from_lidar @ base.lidar_from_base) @ sighted.world_from_level
         inside = within(
@@ -70,6 +69,16 @@ def news(
     new.down_up[:count], new.traits["height"][:count] = down_up[chosen], sighted.heights[chosen]
     new.traits["provisional"][:count], new.traits["sighted"] = True, True
     return new
+
+
+def _on_a_face(points: np.ndarray, survey: Survey, height_m: float) -> np.ndarray:
+    """Which lie, seen from above, at or just behind an obstacle that the sweep has hit. The beam's place stands."""
+    _, columns, reaches = directions(survey.returns[(survey.heights > 0) & (survey.heights <= height_m)])
+    nearest = np.full(COLUMNS, np.inf, F)
+    np.minimum.at(nearest, columns, reaches)
+    _, columns, reaches = directions(points)
+    behind = reaches - nearest[(columns + np.arange(-1, 2)[:, None]) % COLUMNS]
+    return ((behind > -SAME_PLACE_M) & (behind < JUST_BEHIND_M)).any(axis=0)
 
 
 @kernel

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from dc_ros.world.beams import Spans, beams_of, no_field, scan_beams, widen_fiel
 from dc_ros.world.floor import Floor, Plane, level_frame, stated_floor
 from dc_ros.world.gravity import Gravity
 from dc_ros.world.ground import BRIDGED, SEEN, Ground, Limits, add_lowest, find_ground, no_lowest
-from dc_ros.world.placed import Placed, Survey
+from dc_ros.world.placed import Placed, Shape, Survey
 from dc_ros.world.poses import Tracking
 from dc_ros.world.retention import Retention
 from dc_ros.world.surfaces import GONE, Elements, Grain, Surfaces
@@ -29,15 +28,6 @@ SOLID = np.array([0.5, -0.03], F)  # the span of the ground: no beam passes bene
 TWISTED_M = 0.1  # how far the floor may be off in a sweep whose motion TF had wrong, as on the foot of a ramp
 SKEWED_M_S = 1.0  # sweeps that were taken this fast, before the velocity was known, are of no use
 LEAST_REFLECTIONS = 10
-
-
-class Shape(NamedTuple):
-    """What the robot is, and what it can drive over."""
-
-    limits: Limits
-    height_m: float
-    box: np.ndarray | None  # [2, 3]: its body's corners, in the frame on the floor
-    min_range_m: float  # what is nearer to a camera is its body too
 
 
 class World:
@@ -69,7 +59,7 @@ class World:
             self._remember(placed, placed.survey, spans, places, shape.height_m)
 
     def add_sighted(self, seen: sighted.Sighted, present: Sequence[Placed], shape: Shape) -> None:
-        new = sighted.news(seen, sighted.judge(self.surfaces, seen), present, shape.limits.step_m, shape.box)
+        new = sighted.news(seen, sighted.judge(self.surfaces, seen), present, shape)
         new.traits["seen_s"], new.traits["seen_m"] = self.time_s(present[0]), self._retention.odometer_m
         self.surfaces.insert(new, seen.world_from_level)
 
