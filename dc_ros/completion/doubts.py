@@ -17,9 +17,9 @@ STEEPEST_GROUND = F(1.5)  # as a change of log depth per radian of elevation
 
 
 def weigh_doubts(log_ratio: np.ndarray, sigma: np.ndarray, prepared: Prepared) -> None:
-    grid, _, past = prepared
+    grid, _, has_past = prepared
     nearness, focal = _nearness(log_ratio, grid.reference), grid.camera[0]
-    if past is not None:
+    if has_past:
         _confirm_ground(log_ratio, sigma, nearness, grid.history[NEWEST - SINGLE], focal)
     inner = cv2.erode(nearness, RIM)
     _doubt_edges(sigma, nearness, cv2.dilate(nearness, BESIDE), inner, cv2.dilate(inner, RIM))

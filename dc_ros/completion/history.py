@@ -32,29 +32,28 @@ def _youngest_first(past: Past) -> Past:
     return Past(*(column[order] for column in past))
 
 
-def with_past(newest: Grid, sparse: np.ndarray, past: Past, fill: Fill, wary: bool) -> tuple[Grid, Past | None]:
-    """The grid with the past returns that are admitted, and the past less what the present outranks, if any is.
+def with_past(newest: Grid, sparse: np.ndarray, past: Past, fill: Fill, wary: bool) -> Grid | None:
+    """The grid with the past returns that are admitted. None if too few are.
 
     `newest` is the pre-fill of `sparse`. With `wary`, no past return is admitted near an edge in depth, and the
     features of a history stay 0.
     """
     past, merged = _youngest_first(past), np.zeros_like(sparse)
     merged.flat[newest.where] = sparse.take(newest.where)
-    admitted, apart = _admit(newest, pixels_with_depth(sparse), past, WARY_SPAN if wary else F(np.inf), merged)
+    admitted = _admit(newest, pixels_with_depth(sparse), past, WARY_SPAN if wary else F(np.inf), merged)
     ages = past.pixels[admitted], past.age_s[admitted]
-    past = Past(*(column[apart] for column in past))
     if len(admitted) <= LEAST_GAIN * len(newest.where):
-        return newest, None
+        return None
     grid = fill(merged)._replace(where=newest.where)
     # Beside a dense past, a mover's present returns would look too few to support it.
     first, last = max(grid.top, newest.top), min(each.top + len(each.supported) for each in (grid, newest))
     grid.supported[first - grid.top : last - grid.top] |= newest.supported[first - newest.top : last - newest.top]
     if wary:
-        return grid, past
+        return grid
     grid = grid._replace(history=blank(grid))
     _describe(grid, newest)
     _mark_ages(grid, *ages, sparse.shape[1])
-    return grid, past
+    return grid
 
 
 def with_previous(grid: Grid, sparse: np.ndarray, K: np.ndarray, previous: Previous, threads: int) -> Grid:
@@ -87,11 +86,8 @@ def _span(features: np.ndarray, y: int, x: int) -> tuple[float, float]:
 
 
 @kernel
-def _admit(
-    newest: Grid, present: np.ndarray, past: Past, widest: float, merged: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Writes the admitted past returns to `merged`, and gives their indices, and those of all that are not
-    right beside a present return. `present` has the hidden pixels too.
+def _admit(newest: Grid, present: np.ndarray, past: Past, widest: float, merged: np.ndarray) -> np.ndarray:
+    """Writes the admitted past returns to `merged`, and gives their indices. `present` has the hidden pixels too.
 
     A return must lie between the present ones around it, unless they are too far off to tell. It is not needed right
     above or below a younger one, so the work is bounded, and a LiDAR that stands and repeats itself has no past.
@@ -104,12 +100,9 @@ def _admit(
         for down in range(MARGIN - 1, MARGIN + 2):
             for across in range(MARGIN - 1, MARGIN + 2):
                 taken[U(y + down), U(x + across)] = True
-    beside, admitted, apart = taken.copy(), np.empty_like(past.pixels), np.empty_like(past.pixels)
-    count = apart_count = 0
+    admitted, count = np.empty_like(past.pixels), 0
     for i in range(len(past.pixels)):
         y, x = cell_of(past.pixels[i], width, cell)
-        apart[apart_count] = i
-        apart_count += not beside[U(y + MARGIN), U(x + MARGIN)]
         if taken[U(y + MARGIN), U(x + MARGIN)] or not F(1e-12) < past.depth[i] < F(1e12):
             continue
         row = y - newest.top
@@ -124,7 +117,7 @@ def _admit(
             taken[U(y + down), U(x + MARGIN)] = True
         flat[past.pixels[i]], admitted[count] = past.depth[i], i
         count += 1
-    return admitted[:count], apart[:apart_count]
+    return admitted[:count]
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 
 from dc_ros.completion import history
 from dc_ros.completion.features import FEATURES, SINGLE, STEP, ZERO
-from dc_ros.completion.frame import Frame, Past
+from dc_ros.completion.frame import Frame
 from dc_ros.completion.prefill import CELLS_PER_RADIAN, MOST_COLUMNS, Grid, prefill
 from dc_ros.kernels import F, inline, kernel, share_rows
 
@@ -24,21 +24,21 @@ class Reader(NamedTuple):
 class Prepared(NamedTuple):
     grid: Grid
     newest: Grid  # of the newest sweep alone
-    past: Past | None  # the youngest first, and none right beside a present return
+    has_past: bool
 
 
 def prepare(frame: Frame, reader: Reader, least: Sequence[int] = (16, 16), threads: int = 1) -> Prepared:
     """A model that was not trained on histories gets only the past returns that can do it little harm."""
     density, coded = reader.cells_per_radian, reader.coded
     fill = partial(prefill, frame.rgb, K=frame.K, cells_per_radian=density, least=least, threads=threads, coded=coded)
-    grid = newest = fill(frame.sparse, lidar_origin=frame.lidar_origin)
-    past = frame.past
-    if past is not None:
+    newest, with_past = fill(frame.sparse, lidar_origin=frame.lidar_origin), None
+    if frame.past is not None:
         refill = partial(fill, image=newest.image)
-        grid, past = history.with_past(newest, frame.sparse, past, refill, wary=not reader.history)
+        with_past = history.with_past(newest, frame.sparse, frame.past, refill, wary=not reader.history)
+    grid = with_past or newest
     if frame.previous is not None and reader.history:
         grid = history.with_previous(grid, frame.sparse, frame.K, frame.previous, threads)
-    return Prepared(grid, newest, past)
+    return Prepared(grid, newest, with_past is not None)
 
 
 def all_features(grid: Grid) -> np.ndarray:

@@ -27,12 +27,12 @@ LEANING = F(0.1)  # how far behind a return the estimate may lie, and still be l
 
 def commit(estimate: Estimate, prepared: Prepared, sparse: np.ndarray) -> None:
     """Changes the estimate in place."""
-    (log_ratio, sigma), (grid, newest, past) = estimate, prepared
+    (log_ratio, sigma), (grid, newest, has_past) = estimate, prepared
     assert sigma is not None
     reach = min(round(newest.spacing / 2), FARTHEST_CLAIM)
     if reach > 1:  # rings closer than that leave no gap to decide
         _claim(log_ratio, sigma, grid, newest, sparse, reach)
-    if reach > 1 or past is not None:
+    if reach > 1 or has_past:
         weigh_doubts(log_ratio, sigma, prepared)
 
 
