@@ -89,7 +89,7 @@ def test_a_parameter_that_could_do_nothing_is_refused_by_name(parameters):
 
 def test_every_parameter_is_accounted_for_and_the_shipped_defaults_are_taken():
     of_files = {"camera.calibration", "camera.image", "camera.baseline", "camera.kitti_index"}
-    elsewhere = {"device", "threads", "camera.watcher", *of_files}
+    elsewhere = {"device", "threads", "encoder", "camera.watcher", *of_files}
     assert {name for name in SPECS if not name.startswith(NODE_ONLY)} == {
         *CHANGES,
         *elsewhere,

@@ -181,7 +181,7 @@ def test_what_is_taken_away_goes_in_five_seconds_even_if_no_beam_comes_back_from
         points[(np.abs(points[:, 1]) < 0.4 * points[:, 0]) & (number > 4)] = np.nan
 
     box, sweeps = ((3, 3.3), (-0.25, 0.25), (0, 1.7)), [*range(5), *range(5, 56, 5)]
-    soon, after = watch(drive(vanishing(yard(), box, 0.4)), sweeps, (15, 55), edit=nothing_ahead)
+    soon, after = watch(drive(vanishing(yard(), box, 0.4)), sweeps, (15, 55), {"encoder": "none"}, nothing_ahead)
     assert soon.ahead_m == pytest.approx(3, abs=0.1)  # it may only have been lost in the sun
     assert not len(after.on(box)) and np.isnan(after.ahead_m) and not after.count(FREE, box)
 

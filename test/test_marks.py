@@ -214,7 +214,7 @@ def test_a_mark_beyond_the_greatest_range_does_not_call_an_unseen_way_free():
         rows[(rows[:, 2] < -0.1) & (np.abs(rows[:, 1]) < 0.2 * rows[:, 0]) & next(later)] = np.nan
 
     simulated = drive(block(yard(), (3.5, 4), (-0.5, 0.5), (0, 1.5)))
-    result = serve(Recorded.of(simulated).edited("/points", black_floor_ahead), depth_max_range=3.0)[-1]
+    result = serve(Recorded.of(simulated).edited("/points", black_floor_ahead), depth_max_range=3.0, encoder="none")[-1]
     scan = OUTPUTS["scan"].make(result)
     ahead, aside = (scan.ranges[round((angle - scan.angle_min) / scan.angle_increment)] for angle in (0, 0.5))
     assert np.isnan(ahead) and aside == np.inf

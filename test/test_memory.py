@@ -85,12 +85,14 @@ def test_a_low_box_stays_under_the_lowest_ring_for_as_long_as_the_camera_sees_it
         assert kept > 0.7 and through < 0.01
 
 
-def test_the_floor_is_not_painted_over_the_robots_own_body_even_in_the_floors_colour():
+@pytest.mark.parametrize("settings", [{"encoder": "none"}, {"robot_box": "0 -0.5 0 1 0.5 0.6"}])
+def test_the_floor_is_not_painted_over_the_robots_own_body_even_in_the_floors_colour(settings):
+    """The camera would take it for floor, unless it is told of it."""
     scene = hall()
     scene.at(0.5, 0).moving((1.5, 0, 0)).add(BOX, (0, 0, 0.3), (1, 1, 0.6), TILES)
     simulated = drive(scene, 1.5, 14)
     recording = recorded(simulated)
-    ours, alone = serve(recording)[-1], serve(recording, memory_seconds=0)[-1]
+    ours, alone = serve(recording, **settings)[-1], serve(recording, memory_seconds=0)[-1]
     body, truth = simulated.moving(ours.job.image.stamp_ns), truth_of(simulated, ours)
     painted = [int((each.depth > truth + 0.5)[body].sum()) for each in (ours, alone)]
     assert body.mean() > 0.15 and painted[0] <= painted[1] + 0.005 * body.sum()
@@ -176,7 +178,7 @@ def test_python_names_bad_input():
     for call, cause in (
         (lambda: DepthStream(np.eye(3), 2 * np.eye(4)), "camera_from_lidar"),
         (lambda: DepthStream(np.eye(3), np.eye(4), {"memory": 1}), "no parameter memory"),
-        (lambda: stream.add_sweep(points.T[:, :2], 0), "rows of x, y and z"),
+        (lambda: stream.add_sweep(points.T[:, :1], 0), "rows of x, y and z"),
         (lambda: stream.add_sweep(points, 0, np.zeros(3)), "times"),
         (lambda: stream.add_sweep(points, 1.7e18), "seconds"),
         (lambda: stream.add_sweep(points * np.nan, 0), "no returns"),

@@ -47,9 +47,9 @@ def tracked(simulated, odometry):
 
 
 @pytest.mark.parametrize(("roll", "pitch"), [(0, 0), (np.pi, 0), (0, 0.3)], ids=["level", "upside down", "pitched"])
-def test_only_a_band_along_the_scan_is_published_and_nothing_is_free(roll, pitch):
+def test_without_the_encoder_only_a_band_along_the_scan_is_published_and_nothing_is_free(roll, pitch):
     simulated = rover(room(), roll, pitch, speed=0.5, frames=6)
-    result = serve(scanned(simulated))[-1]
+    result = serve(scanned(simulated), encoder="none")[-1]
     truth, published = simulated.render(result.job.image.stamp_ns)[1], result.depth > 0
     assert published.any(axis=0).mean() > 0.8 and published.mean() < 0.03
     assert np.mean(np.abs(result.depth - truth)[published] < 0.08) > 0.95
@@ -65,7 +65,7 @@ def test_only_a_band_along_the_scan_is_published_and_nothing_is_free(roll, pitch
 
 @pytest.mark.parametrize(("reach_m", "pitch"), [(1.0, 0), (12.0, 0.7)], ids=["no returns", "none in view"])
 def test_a_frame_without_returns_is_served(reach_m, pitch):
-    results = serve(scanned(rover(hall(), pitch=pitch, speed=0.5, frames=8), reach_m=reach_m))
+    results = serve(scanned(rover(hall(), pitch=pitch, speed=0.5, frames=8), reach_m=reach_m), encoder="none")
     assert len(results) >= 7 and not (results[-1].depth > 0).any() and np.isfinite(results[-1].dense()).all()
     assert all(output.make(results[-1]) for output in OUTPUTS.values())
 

@@ -74,7 +74,8 @@ def test_ten_thousand_damaged_messages():
         for job in [job for later in (0, 1.1, 1.2) for job in engine.jobs_of(intake.take(now_s + later))]:
             try:
                 results.append(pipeline(job))
-                assert all(len(OUTPUTS[name].make(results[-1]).data) for name in ("obstacles", "depth/image_rect"))
+                sizes = [len(OUTPUTS[name].make(results[-1]).data) for name in ("obstacles", "depth/image_rect")]
+                assert all(sizes) or job.sweep.planar  # a line may pass the image by
             except FaultError as fault:
                 health.dropped(fault, now_s)
         health.report(now_s, 0, {})

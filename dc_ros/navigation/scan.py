@@ -47,25 +47,24 @@ class Scan(NamedTuple):
 def scan_of(
     marks: Marks,
     frees: Sequence[Free],
-    floor_reach: Callable[[np.ndarray], np.ndarray] | None,
+    floor_reach: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None,
     scan_from_level: np.ndarray,
     corners: np.ndarray,
     far_m: float,
 ) -> Scan:
     """`corners` are the directions of the image's, in the scan's frame.
 
-    `floor_reach` gives how far the camera sees nothing but floor at each angle, if it looks.
+    `floor_reach` gives how far the camera sees floor at each angle, and how far it sees no thing, if it looks.
     """
     bearings = np.clip(np.arctan2(corners[:, 1], corners[:, 0]), -np.pi / 2, np.pi / 2) / STEP_RAD
     first, last = math.floor(bearings.min()), math.ceil(bearings.max())
     angles, level_from_scan = STEP_RAD * np.arange(first, last + 1), invert(scan_from_level)
     nearest = _nearest(transformed(scan_from_level, marks.points), marks.spacing_m, first, len(angles))
-    seen = floor_reach(angles) if floor_reach else None
-    free = np.zeros(len(angles), F) if seen is None else seen
+    free, open_m = floor_reach(angles) if floor_reach else (np.zeros(len(angles), F), np.inf)
     for each in frees:
         blind, reached = _free_m(each.reach, (each.own_from_level @ level_from_scan).astype(F), angles)
-        # Beams pass over what is in the blind zone, so the camera must have seen the floor through it.
-        free = np.maximum(free, reached if seen is None else reached * (seen >= np.minimum(blind, TOLD_M)))
+        # Beams pass over what is in the blind zone, so the camera must have seen nothing there.
+        free = np.maximum(free, reached * (open_m >= np.minimum(blind, TOLD_M)))
     ranges = np.where(
         nearest <= np.maximum(free + PAST_FREE_M, NEAR_M), nearest, np.where(free >= far_m, np.inf, np.nan)
     )

@@ -77,9 +77,14 @@ def _solid_first(recording: Recording, names: list[str]) -> list[str]:
 
 
 def _choose_info(recording: Recording, given: Given, image: str) -> str:
-    infos = _of_sensors(recording, "camera_info")
+    infos = _of_role(recording, "camera_info")
     sibling = str(PurePosixPath(image.removesuffix("/compressed")).parent / "camera_info")
-    return _choose(recording, "camera_info", given, [sibling] if sibling in infos else _closest(infos, image))
+    return _choose(
+        recording,
+        "camera_info",
+        given,
+        [sibling] if sibling in infos else _closest(_of_sensors(recording, "camera_info"), image),
+    )
 
 
 def choose_transforms(recording: Recording, sensors: list[str]) -> dict[str, str]:
@@ -113,8 +118,10 @@ def _of_role(recording: Recording, role: str) -> list[str]:
 
 
 def _of_sensors(recording: Recording, role: str) -> list[str]:
-    """Without what our own node published."""
-    return [name for name in _of_role(recording, role) if f"/{NODE_NAME}/" not in name]
+    """What our own node published comes last, and its scans never."""
+    names = _of_role(recording, role)
+    others = [name for name in names if f"/{NODE_NAME}/" not in name]
+    return others or [name for name in names if recording.topics[name].kind != messages.SCAN]
 
 
 def _contents(recording: Recording, role: str) -> str:

@@ -20,11 +20,12 @@ from dc_ros.vision.reader import Reader, open_reader
 from dc_ros.vision.tracks import NO_TRACKS, Tracked, Tracks
 from dc_ros.world.album import Shot
 from dc_ros.world.beams import OUTSIDE, SEEN_THROUGH, verdicts_of
-from dc_ros.world.placed import Shape
+from dc_ros.world.placed import Placed, Shape
 from dc_ros.world.sighted import off_the_ground
 from dc_ros.world.world import World
 
 BLIND_SHARE = 0.08  # of the image: with so much floor outside the LiDARs' field, the camera looks for it
+LEVEL = np.cos(np.radians(1.5))
 PICTURED_S = 2.0  # for so long after a dense picture was asked for, it looks for that too
 CORNERS, CORNERS_FOR_PICTURE = 500, 2000
 
@@ -95,7 +96,7 @@ class Eye:
 
     def glance(self, projected: Projected, shot: Shot, placed: bool, world: World, shape: Shape) -> Glance:
         """`placed` says that the pose is known. Only a camera that has a blind zone to watch changes the world."""
-        blind = _blind_share(projected) > BLIND_SHARE
+        blind = _blind_share(projected) > BLIND_SHARE and _is_level(projected.present[0])
         if not blind and abs(shot.stamp_ns - self.pictured_ns) > 1e9 * PICTURED_S:
             return Glance(self, projected, shot, blind, NO_TRACKS)
         if self._started_ns != world.started_ns:
@@ -119,6 +120,14 @@ class Eye:
         keyframe = self._lookout.keyframe
         if keyframe and not glance.outlook and abs(glance.shot.stamp_ns - keyframe.stamp_ns) < 1e9 * STALE_S:
             glance.outlook = Outlook(keyframe, glance.shot, projected.floor)
+            if shape.box is not None and (base := projected.present[0].rig.base):
+                glance.outlook.overlook(invert(projected.camera_from_lidar @ base.lidar_from_base), shape.box)
+
+
+def _is_level(lead: Placed) -> bool:
+    """The floor's plane is fixed to the body, so it is wrong while that pitches, and near either end of a ramp."""
+    assert lead.survey
+    return bool(lead.survey.floor.up @ lead.survey.lidar_from_level[:3, 2] > LEVEL)
 
 
 def _blind_share(projected: Projected) -> float:

@@ -15,14 +15,15 @@ from dc_ros.vision.reader import Reader
 from dc_ros.vision.tracks import Tracked
 from dc_ros.vision.view import View
 from dc_ros.world.floor import Plane, level_frame
-from dc_ros.world.sighted import Sighted
+from dc_ros.world.sighted import Sighted, sampled
 
 SURE = 0.9
-SUSPECTED = 0.3  # the chance of something nearer at which the LiDAR's depth is withheld
+SUSPECTED = 0.4  # the chance of something nearer at which the LiDAR's depth is withheld
 TILT_RAD, FOOT_NODES = F(0.003), F(0.3)  # the errors of the floor's plane, and of a foot's place in the image
 SAME_FACE, LEAST_DOUBT = F(0.05), F(0.1)  # in log depth: between neighbouring nodes; and between the head and a foot
 LEAN = F(0.15)  # how far a face may be off the upright, for each metre above its foot
 PINNED, ERROR_A_NODE = 8, F(0.004)  # how many nodes around a tracked point follow it, and how well
+LOW_M = 0.15
 PLACED_M = 0.07  # a thing whose place is known this well may be marked
 AROUND = np.ones((3, 3), np.uint8)
 SEEN_WITHIN_M, FLOOR_STEP_M = 5.0, 0.08
@@ -82,7 +83,7 @@ class Keyframe(NamedTuple):
         else:
             kinds[FLOOR] = 0
         pixels = transformed(view.K @ pose[:3], exposure.tracked.points)
-        _pin(depth, error, kinds[FLOOR], kinds[THING], pixels, exposure.tracked.sigma)
+        _pin(depth, error, kinds[THING], pixels, exposure.tracked.sigma)
         suspect = (nearer > SUSPECTED) & (cues[RETURNS + 2] > 0)
         withheld_m = cv2.erode(np.where(suspect, MUCH_NEARER * np.exp(cues[RETURNS]), F(1e9)), AROUND)
         placed = exposure.stamp_ns, view.colours(), view.K, exposure.world_from_camera @ invert(pose), plane
@@ -92,38 +93,33 @@ class Keyframe(NamedTuple):
         """As evidence for the world."""
         assert self.plane.height_m
         view_from_level = level_frame(self.plane.up, np.array([0.0, 0, 1]), np.array([0.0, -1, 0]))
-        v, u = np.nonzero((np.maximum(self.floor, self.thing) > SURE) & (self.depth < 4 * SEEN_WITHIN_M))
-        depth, error = self.depth[v, u], self.error[v, u]
-        placed = (error * depth < PLACED_M) | (self.floor[v, u] > SURE)
-        at_least = np.where(placed, depth, depth / (1 + 3 * error))
-        points = transformed(invert(view_from_level), unproject(u, v, at_least, self.K).astype(F))
-        heights = points[:, 2] + F(self.plane.height_m)
-        things = placed & (self.thing[v, u] > SURE) & (depth < SEEN_WITHIN_M)
-        # A depth that is a little off must not lift the floor.
-        heights = np.where(things & (heights > 2 * error * np.abs(points[:, 2])), heights, F(0))
-        return Sighted(self.world_from_view @ view_from_level, points, heights, self._trodden(view_from_level))
+        pixel_from_level, floor_z = self.K @ view_from_level[:3], F(-self.plane.height_m)
+        v, u = np.nonzero((self.thing > SURE) & (self.error * self.depth < PLACED_M) & (self.depth < SEEN_WITHIN_M))
+        things = transformed(invert(view_from_level), unproject(u, v, self.depth[v, u], self.K).astype(F))
+        heights = things[:, 2] - floor_z
+        # A depth that is a little off must not lift the floor. And a low thing hides the floor that it stands on.
+        afloat = self._on_floor(things * F([1.02, 1.02, 0]) + F([0, 0, floor_z]), pixel_from_level) & (heights < LOW_M)
+        kept = (heights > 2 * self.error[v, u] * np.abs(things[:, 2])) & ~afloat
 
-    def _trodden(self, view_from_level: np.ndarray) -> np.ndarray:
-        """Points on the floor that is sure, evenly spaced."""
         side = np.arange(-SEEN_WITHIN_M, SEEN_WITHIN_M, FLOOR_STEP_M, dtype=F)
         x, y = (each.ravel() for each in np.meshgrid(side[side > -1], side))
-        points = np.column_stack([x, y, np.full_like(x, -(self.plane.height_m or 0))])
-        u, v, depth = transformed(self.K @ view_from_level[:3], points).T
-        u, v = ((at / np.maximum(depth, 1e-3))[None] for at in (u, v))
-        sure = cv2.remap(self.floor, u, v, cv2.INTER_LINEAR)[0] > SURE
-        return points[sure & (depth > 0) & (np.hypot(x, y) < SEEN_WITHIN_M)]
+        floor = np.column_stack([x, y, np.full_like(x, floor_z)])[np.hypot(x, y) < SEEN_WITHIN_M]
+        at_least_m = cv2.erode(self.depth / (1 + 3 * self.error) * (self.floor + self.thing > SURE), AROUND)
+        found = things[kept], heights[kept], floor[self._on_floor(floor, pixel_from_level)]
+        return Sighted(self.world_from_view @ view_from_level, *found, pixel_from_level, at_least_m)
+
+    def _on_floor(self, points: np.ndarray, pixel_from_own: np.ndarray) -> np.ndarray:
+        return sampled(self.floor, transformed(pixel_from_own, points)) > SURE
 
 
 @kernel
-def _pin(
-    depth: np.ndarray, error: np.ndarray, floor: np.ndarray, thing: np.ndarray, points: np.ndarray, sigma: np.ndarray
-) -> None:
+def _pin(depth: np.ndarray, error: np.ndarray, thing: np.ndarray, points: np.ndarray, sigma: np.ndarray) -> None:
     """A tracked point places its node, and the face around it. `points` are in homogeneous nodes."""
     (rows, columns), rough = depth.shape, depth.copy()
     for i in range(len(points)):
         z = points[i, 2]
         x, y = int(points[i, 0] / z + F(0.5)), int(points[i, 1] / z + F(0.5))
-        if not (0 <= x < columns and 0 <= y < rows) or floor[y, x] > 0.5:
+        if not (0 <= x < columns and 0 <= y < rows) or thing[y, x] < 0.5:
             continue
         thing[y, x], reach = 1, PINNED * (abs(np.log(rough[y, x] / z)) < 3 * LEAST_DOUBT)
         for v in range(max(y - reach, 0), min(y + reach + 1, rows)):

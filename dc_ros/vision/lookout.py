@@ -3,14 +3,13 @@
 from concurrent.futures import Executor, Future
 
 from dc_ros.vision.keyframe import Exposure, Keyframe
-from dc_ros.vision.outlook import Outlook
+from dc_ros.vision.outlook import MOVED_M, Outlook
 from dc_ros.vision.reader import Reader
 
 # Between keyframes: the least; while the robot moves; and while nothing does.
 SOONEST_S, MOVING_S, RESTING_S = 0.15, 0.45, 2.0
 MEAN_S, BURST = 0.4, 3.0  # there is time for one in so long, and so many can be saved up
 CHANGED, UNCOVERED = 0.001, 0.06  # shares of the image
-MOVED_M = 0.02
 STALE_S = 3.0
 
 

@@ -16,8 +16,9 @@ from dc_ros.world.floor import Plane
 
 SAME_COLOUR = 16  # levels outside the range of the colours around a node
 SIGMA_PER_ERROR = F(1.4)  # the head's errors have long tails, as Laplace's distribution does
+MOVED_M = 0.02
 UNSEEN, SLIVER_M = F(-1e-3), F(0.2)
-PASSABLE = 0.8  # the least chance of floor all along a free way
+PASSABLE = F(0.8)  # the least chance of floor all along a free way
 FARTHEST_HEIGHTS = F(25)  # in those of the camera
 BACKWARD = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
@@ -33,25 +34,38 @@ class Outlook:
         self.shape = tuple(sorted(keyframe.floor.shape, reverse=height > width))
         self.K = resized_intrinsics(shot.K, self.shape[1] / width, self.shape[0] / height)
         self._colours = cv2.resize(shot.small, self.shape[::-1], interpolation=cv2.INTER_AREA)
-        self.floor, self.changed, self.uncovered = self._carried_floor()
+        self.floor, self._open = np.zeros((2, *self.shape), F)  # the chances of floor, and of no thing; or UNSEEN
+        self.changed = self.uncovered = 0.0  # the shares of the image where floor has changed, and has come into view
+        if plane.height_m:
+            self._carry_floor(plane.height_m)
 
-    def _carried_floor(self) -> tuple[np.ndarray, float, float]:
-        """Its chance or UNSEEN; and the shares of the image where it has changed its look, and has come into view."""
-        if not self.plane.height_m:
-            return np.zeros(self.shape, F), 0.0, 0.0
+    def _carry_floor(self, height_m: float) -> None:
         keyframe, size, pose = self.keyframe, self.shape[::-1], self._view_from_camera
-        along_floor = pose[:3, :3] - np.outer(pose[:3, 3], self.plane.up) / self.plane.height_m
+        along_floor = pose[:3, :3] - np.outer(pose[:3, 3], self.plane.up) / height_m
         warp, below = keyframe.K @ along_floor @ np.linalg.inv(self.K), sinking(self.plane.up, self.K, self.shape) > 0
-        floor, before = (
+        floor, thing, before = (
             cv2.warpPerspective(each, warp, size, flags=BACKWARD, borderMode=cv2.BORDER_REPLICATE)
-            for each in (keyframe.floor, keyframe.colours)
+            for each in (keyframe.floor, keyframe.thing, keyframe.colours)
         )
         covered = cv2.warpPerspective(np.full(keyframe.floor.shape, 255, np.uint8), warp, size, flags=BACKWARD) > 0
-        floor *= below & covered
-        sure = (floor > SURE).view(np.uint8)
+        sure = ((floor > SURE) & below & covered).view(np.uint8)
         changed = _changed(before, self._colours, sure)
-        plainly = cv2.countNonZero(cv2.erode(changed & sure, np.ones((2, 2), np.uint8)))
-        return np.where(covered, floor * (changed == 0), UNSEEN), plainly / floor.size, float(np.mean(below & ~covered))
+        self.floor = np.where(covered, floor * (below & (changed == 0)), UNSEEN)
+        # A single node that has changed is an edge or a glint.
+        changed = cv2.morphologyEx(changed, cv2.MORPH_OPEN, np.ones((2, 2), np.uint8))
+        self._open = np.where(covered, (1 - thing) * (changed == 0), UNSEEN)
+        # While the camera moves, things are carried wrongly, and seem to change.
+        telling = sure if np.linalg.norm(pose[:3, 3]) > MOVED_M else (below & covered).view(np.uint8)
+        self.changed, self.uncovered = cv2.countNonZero(changed & telling) / sure.size, float(np.mean(below & ~covered))
+
+    def overlook(self, box_from_camera: np.ndarray, box: np.ndarray) -> None:
+        """The robot's own box hides the floor, which is then not published there. But it does not bar the way."""
+        origin, axes = box_from_camera[:3, 3], box_from_camera[:3, :3]
+        rays = np.dstack([sinking(-axis, self.K, self.shape) for axis in axes]) + F(1e-9)
+        low, high = ((corner - origin).astype(F) / rays for corner in box)
+        enter, leave = np.minimum(low, high).max(axis=2), np.maximum(low, high).min(axis=2)
+        hidden = cv2.dilate(((enter > 0) & (enter < leave)).view(np.uint8), AROUND) > 0
+        self.floor[hidden] = self._open[hidden] = PASSABLE
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -87,11 +101,12 @@ class Outlook:
             placed &= _changed(before, self._colours, placed) == 0
         return np.dstack([depth, sigma]) * cv2.erode(placed.view(np.uint8), AROUND)[..., None]
 
-    def floor_reach(self, camera_from_level: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        """How far the floor is unbroken in each direction of that level frame, from where it comes into view."""
+    def floor_reach(self, camera_from_level: np.ndarray, angles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far the floor is unbroken in each direction of that level frame, and how far nothing stands on it."""
         height_m, pose = F(self.plane.height_m or 0), self.K @ camera_from_level[:3, :3]
-        ways = np.column_stack([np.cos(angles), np.sin(angles)]) @ pose[:, :2].T
-        return _reach(self.floor, ways.astype(F), (-height_m * pose[:, 2]).astype(F), height_m)
+        ways = (np.column_stack([np.cos(angles), np.sin(angles)]) @ pose[:, :2].T).astype(F)
+        foot = (-height_m * pose[:, 2]).astype(F)
+        return _reach(self.floor, ways, foot, height_m), _reach(self._open, ways, foot, height_m)
 
     def amend(self, completion: Completion, max_relative_sigma: float, threads: int) -> None:
         """Withholds the depth that something may hide, and fills in the floor and the things that are placed."""
@@ -122,7 +137,8 @@ def _reach(floor: np.ndarray, ways: np.ndarray, foot: np.ndarray, height_m: floa
         while distance < FARTHEST_HEIGHTS * height_m:
             w = foot[2] + distance * ways[k, 2]
             u, v = (foot[0] + distance * ways[k, 0]) / w + F(0.5), (foot[1] + distance * ways[k, 1]) / w + F(0.5)
-            inside = w > 0 and 0 <= u < columns and 0 <= v < rows
+            inside = w > 0 and -2 <= u < columns + 2 and 0 <= v < rows  # a scan's ends lie just outside
+            u = min(max(u, F(0)), F(columns - 1))
             edge_m = edge_m if inside else distance
             # A turn leaves a sliver along the image's lower edge that the keyframe did not show.
             inside = inside and not (floor[U(v), U(u)] == UNSEEN and distance < edge_m + SLIVER_M)

@@ -23,6 +23,8 @@ from dc_ros.world.floor import Plane, fit_floor
 ANCHOR_SIGMA = 0.1  # relative: what is known this well holds the rest in place
 REACH = (5, 13)  # rows and columns of nodes around a return that count as the LiDAR's field
 CAMERA_UP = np.array([[0.0, -1, 0]])
+OUTDOORS_M = 15.0
+SKY_OUTDOORS, SKY_INDOORS = 0.6, 0.995  # its least chance: a white ceiling looks much like it
 SAME_SURFACE = F(1.15)
 
 
@@ -67,8 +69,9 @@ def draw(
         rough, sky = outlook.rough()
         nearness, sky, level = (cv2.resize(each, (columns, rows)) for each in (1 / rough, sky, outlook.floor))
         nearness = np.where((level > 0.5) & (plane > 0), plane, np.maximum(nearness, 0.9 * plane))
-        guessed = ~(field & (sigma < ANCHOR_SIGMA * depth)) | (sky > 0.5)
-        nodes = np.where(guessed, np.where(sky > 0.5, F(np.inf), 1 / nearness), depth)
+        sky = sky > (SKY_OUTDOORS if np.sum(sparse.take(where) > OUTDOORS_M) > 0.02 * len(where) else SKY_INDOORS)
+        guessed = ~(field & (sigma < ANCHOR_SIGMA * depth)) | sky
+        nodes = np.where(guessed, np.where(sky, F(np.inf), 1 / nearness), depth)
     else:
         guessed = ~np.logical_or.accumulate(field[::-1])[::-1] & field.any(axis=0)
         nodes = np.where(guessed, _downward(depth, guessed, plane), depth)

@@ -59,7 +59,8 @@ class World:
             self._remember(placed, placed.survey, spans, places, shape.height_m)
 
     def add_sighted(self, seen: sighted.Sighted, present: Sequence[Placed], shape: Shape) -> None:
-        new = sighted.news(seen, sighted.judge(self.surfaces, seen), present, shape)
+        sighted.judge(self.surfaces, seen)
+        new = sighted.news(seen, present, shape)
         new.traits["seen_s"], new.traits["seen_m"] = self.time_s(present[0]), self._retention.odometer_m
         self.surfaces.insert(new, seen.world_from_level)
 
