@@ -39,13 +39,12 @@ def test_a_mesh_fence_is_published_at_its_own_depth_and_every_visible_return_is_
     assert not ((result.depth > 9) & (result.depth < 0.9 * truth)).any()
 
 
-def test_a_bar_between_two_rings_is_not_published_as_the_wall_but_paint_on_the_floor_is_floor(encoder):
-    """The LiDAR misses the near floor, so the camera looks."""
+def test_a_bar_between_two_rings_is_not_published_as_the_wall_but_paint_on_the_floor_is_floor():
     scene = Scene()
     scene.add(BOX, (9.5, 0, 0), (1, 100, 60), Material((0.5, 0.5, 0.45), contrast=0.05))
     scene.add(BOX, (0, 0, -0.5), (100, 100, 1), Material((0.1, 0.1, 0.1), (0.8, 0.8, 0.8), STRIPES, 0.8), np.pi / 2)
     scene.add(BOX, (4, 0, 1.24), (0.05, 3, 0.08), Material((0.05, 0.05, 0.5)))
-    recording, truth = photograph(scene, rings(16)[2:])
+    recording, truth = photograph(scene, rings(16))
     (result,) = serve(recording)
     bar, floor = (truth < 4.1) & (np.indices(truth.shape)[0] < 170), np.s_[270:335, 100:540]
     assert bar.sum() > 4000 and not (np.abs(result.projected.sparse - 4) < 0.1)[:170].any()
