@@ -1,5 +1,6 @@
 """What each camera adds to the world and to its frames, wherever the LiDARs leave much of its view unmeasured."""
 
+import math
 from collections.abc import Callable
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import cached_property
@@ -28,6 +29,7 @@ BLIND_SHARE = 0.08  # of the image: with so much floor outside the LiDARs' field
 LEVEL = np.cos(np.radians(1.5))
 PICTURED_S = 2.0  # for so long after a dense picture was asked for, it looks for that too
 CORNERS, CORNERS_FOR_PICTURE = 500, 2000
+UPPER_SHARE = 0.6  # of the image, in which the picture needs corners
 
 
 class _AtOnce(Executor):
@@ -101,7 +103,8 @@ class Eye:
             return Glance(self, projected, shot, blind, NO_TRACKS)
         if self._started_ns != world.started_ns:
             self._lookout, self._started_ns = Lookout(self.eyesight.executor), world.started_ns
-        tracked = _credible(self._tracks[blind].follow(shot), projected) if placed else NO_TRACKS
+        followed = shot if blind else shot._replace(rgb=shot.rgb[: math.ceil(UPPER_SHARE * len(shot.rgb))])
+        tracked = _credible(self._tracks[blind].follow(followed), projected) if placed else NO_TRACKS
         glance = Glance(self, projected, shot, blind, tracked)
         if reader := self.eyesight.reader:
             self._update(glance, projected, world, shape)

@@ -20,7 +20,6 @@ from dc_ros.vision.tracks import NO_TRACKS
 from dc_ros.world.album import Shot
 from dc_ros.world.floor import Plane, fit_floor
 
-ANCHOR_SIGMA = 0.1  # relative: what is known this well holds the rest in place
 REACH = (5, 13)  # rows and columns of nodes around a return that count as the LiDAR's field
 CAMERA_UP = np.array([[0.0, -1, 0]])
 OUTDOORS_M = 15.0
@@ -51,29 +50,30 @@ def dense_picture(
 def draw(
     rgb: np.ndarray, sparse: np.ndarray, K: np.ndarray, completion: Completion, floor: Plane, outlook: Outlook | None
 ) -> np.ndarray:
-    """Around the returns it is the completion's depth, and elsewhere the camera's. It is worked out on 2x2 cells."""
+    """In the LiDAR's field the depth is the completion's, and elsewhere the camera's. It is worked out on 2x2 cells."""
     cell = cell_size(K, len(rgb), rgb.shape[1], CELLS_PER_RADIAN)
     side, colours = 2 * cell, shrunk(rgb, 2 * cell)
     rows, columns = colours.shape[:2]
     v, u = (
         np.minimum(np.arange(n) * side + cell, size - 1) for n, size in zip((rows, columns), rgb.shape, strict=False)
     )
-    depth, sigma, trusted = (image[v][:, u] for image in completion)
+    depth, trusted = (image[v][:, u] for image in (completion.depth, completion.trusted))
     measured = np.zeros((rows, columns), np.uint8)
     where = pixels_with_depth(sparse)
     y, x = np.divmod(where, sparse.shape[1])
     measured[np.minimum(y // side, rows - 1), np.minimum(x // side, columns - 1)] = 1
-    field = cv2.dilate(measured | trusted, np.ones(REACH, np.uint8)).view(np.bool_)
+    near = cv2.dilate(measured, np.ones(REACH, np.uint8)).view(np.bool_)
+    above, below = (~np.logical_or.accumulate(near[::step])[::step] for step in (1, -1))
     plane = _floor_nearness(floor, u, v, K)
     if outlook:
         rough, sky = outlook.rough()
         nearness, sky, level = (cv2.resize(each, (columns, rows)) for each in (1 / rough, sky, outlook.floor))
         nearness = np.where((level > 0.5) & (plane > 0), plane, np.maximum(nearness, 0.9 * plane))
         sky = sky > (SKY_OUTDOORS if np.sum(sparse.take(where) > OUTDOORS_M) > 0.02 * len(where) else SKY_INDOORS)
-        guessed = ~(field & (sigma < ANCHOR_SIGMA * depth)) | sky
+        guessed = (above | below | (sky & ~near)) & ~trusted
         nodes = np.where(guessed, np.where(sky, F(np.inf), 1 / nearness), depth)
     else:
-        guessed = ~np.logical_or.accumulate(field[::-1])[::-1] & field.any(axis=0)
+        guessed = below & ~above
         nodes = np.where(guessed, _downward(depth, guessed, plane), depth)
     picture = completion.depth.copy()
     _paint(picture, completion.trusted, np.ascontiguousarray(rgb), colours, nodes, guessed, side)
