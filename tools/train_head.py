@@ -17,6 +17,7 @@ def main():
     parser.add_argument("--minutes", type=float, default=60)
     parser.add_argument("--output", type=Path, default=Path("runs/head"), help="a folder, which gets head.onnx")
     parser.add_argument("--start", type=Path, help="the head.pt of an earlier run, to go on from")
+    parser.add_argument("--rate", type=float, default=3e-3, help="the greatest learning rate")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--libraries", type=Path, default=Path("/usr/share/sweethome3d/furniture"))
     parser.add_argument("--furniture", type=Path, default=Path("runs/furniture.npz"), help="made from the libraries")
@@ -34,7 +35,7 @@ def main():
         network.load_state_dict(torch.load(options.start, "cpu"))
     batch = 8 if options.device.type == "cpu" else 96
     places = furniture.load(options.furniture), options.encoder, options.output / "head.pt"
-    train(network, *places, options.minutes, options.device, workers, batch, options.pool, options.seed)
+    train(network, *places, options.minutes, options.device, workers, batch, options.pool, options.rate, options.seed)
     export(network, options.output / "head.onnx")
 
 

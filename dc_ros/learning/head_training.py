@@ -25,7 +25,7 @@ from dc_ros.vision.encoder import Encoder
 from dc_ros.vision.head import FLOOR, KINDS, LOG_DEPTH, LOG_ERROR, MUCH_NEARER, NEARER, NEARER_WEIGHT, THING
 
 SHAPES = {patches_of(10, 16): 0.5, patches_of(3, 4): 0.33, patches_of(3, 10): 0.12, patches_of(4, 3): 0.05}
-RATE, WEIGHT_DECAY = 3e-3, 0.05
+WEIGHT_DECAY = 0.05
 REPORT_S = 60
 FIRST_IMAGES, LEAST_DRAWS = 800, 14  # making an image costs as much as several steps on it, so workers may rest
 
@@ -70,7 +70,8 @@ def train(
     workers: int,
     batch: int,
     capacity: int,
-    seed: int = 0,
+    top_rate: float,
+    seed: int,
 ) -> None:
     """It runs for that long, so a faster machine makes a better head."""
     cv2.setNumThreads(0)  # a pool of threads does not survive a fork
@@ -81,7 +82,7 @@ def train(
     for process in processes:
         process.start()
     try:
-        _fit(network.to(device).train(), _batches(queue, batch, capacity, device), checkpoint, 60 * minutes)
+        _fit(network.to(device).train(), _batches(queue, batch, capacity, device), checkpoint, 60 * minutes, top_rate)
     finally:
         for process in processes:
             process.kill()
@@ -128,7 +129,9 @@ def _varied(sample: Sample) -> Sample:
     return sample._replace(rgb=rgb, cues=cues)
 
 
-def _fit(network: HeadNetwork, batches: Iterator[tuple[Sample, int]], checkpoint: Path, seconds: float) -> None:
+def _fit(
+    network: HeadNetwork, batches: Iterator[tuple[Sample, int]], checkpoint: Path, seconds: float, top_rate: float
+) -> None:
     weights = list(network.parameters())
     device, matrices = weights[0].device, [each for each in weights if each.ndim > 1 and each.shape[1] > 1]
     on_gpu, rate = device.type == "cuda", torch.tensor(0.0, device=device)
@@ -140,7 +143,7 @@ def _fit(network: HeadNetwork, batches: Iterator[tuple[Sample, int]], checkpoint
     started, reports, total = time.monotonic(), 0, torch.zeros(4, device=device)
     for step, (sample, made) in zip(itertools.count(1), batches):
         done = (time.monotonic() - started) / seconds
-        rate.fill_(RATE * min(step / 100, 1, max(1 - done, 0) / 0.6))
+        rate.fill_(top_rate * min(step / 100, 1, max(1 - done, 0) / 0.6))
         with torch.autocast(device.type, torch.bfloat16, enabled=on_gpu):
             answer = network(*sample[:3])
         losses = losses_of(answer, sample)

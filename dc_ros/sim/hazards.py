@@ -14,15 +14,19 @@ def add_hazards(scene: Scene, rng: Generator, eye_m: float) -> None:
     for _ in range(rng.poisson(0.9 * often)):
         add_bar(scene, rng, eye_m)
     if rng.random() < 0.25 * often:
-        ahead = log_uniform(rng, 0.5, 2.5)
-        size = np.array([*rng.uniform(0.2, 0.8, 2), eye_m * rng.uniform(0.5, 1.15)])
-        scene.add(BOX, (ahead + size[0] / 2, rng.normal(0, 0.3 * ahead), size[2] / 2), size, _plain(rng))
+        add_near_box(scene, rng, eye_m, log_uniform(rng, 0.5, 2.5))
     if rng.random() < 0.12 * often:
         _glass_door(scene, rng)
     if rng.random() < 0.25 * often:
         _pit(scene, rng)
     if scene.exact and rng.random() < 0.5:
         objects.person(scene.at(log_uniform(rng, 2.5, 10), rng.normal(0, 1.5), rng.uniform(0, 6.3)), rng)
+
+
+def add_near_box(scene: Scene, rng: Generator, eye_m: float, ahead_m: float) -> None:
+    """A LiDAR above the camera sees over it."""
+    size = np.array([*rng.uniform(0.2, 0.8, 2), eye_m * rng.uniform(0.5, 1.15)])
+    scene.add(BOX, (ahead_m + size[0] / 2, rng.normal(0, 0.3 * ahead_m), size[2] / 2), size, _plain(rng))
 
 
 def _plain(rng: Generator) -> Material:

@@ -37,7 +37,7 @@ def random_keyframes(rng: Generator, furniture: Furniture, patches: tuple[int, i
     shape = patches[0] * NODES * PIXELS, patches[1] * NODES * PIXELS
     outdoors, bare = rng.random() < (0.8 if shape[1] > 2.5 * shape[0] else 0.15), rng.random() < 0.08
     eye_m = rng.uniform(1.3, 2) if outdoors and rng.random() < 0.65 else log_uniform(rng, 0.12, 1.3)
-    if not outdoors and rng.random() < 0.17:
+    if not outdoors and rng.random() < 0.25:
         scene, bare = stage(rng, eye_m), True
     elif outdoors:
         scene = (places.street, places.country, places.clutter)[rng.choice(3, p=[0.75, 0.15, 0.1])](rng)
@@ -45,6 +45,11 @@ def random_keyframes(rng: Generator, furniture: Furniture, patches: tuple[int, i
         scene.polish = max(rng.uniform(-2, 0.6), 0)
     else:
         scene = Interior(rng, furniture, eye_m, bare).scene
+    # What beams miss is rare by chance, and matters most.
+    if rng.random() < 0.15:
+        hazards.add_near_box(scene, rng, eye_m, log_uniform(rng, 0.4, 1.2))
+    for _ in range(rng.poisson(1.5) if rng.random() < 0.3 else 0):
+        hazards.add_bar(scene, rng, eye_m)
     world = World(scene)
     for _ in range(VIEWS):
         world_from_camera, K = _random_camera(rng, eye_m, shape)
@@ -122,8 +127,8 @@ def _returns(world: World, world_from_camera: np.ndarray, K: np.ndarray, rng: Ge
     """In the camera's frame, with those that only the LiDAR can see."""
     (x, y, eye_m), ahead = world_from_camera[:3, 3], world_from_camera[:2, 2]
     half_view = np.degrees(np.arctan(K[0, 2] / K[0, 0])) + 15
-    kind = rng.choice(4, p=[0.38, 0.32, 0.2, 0.1] if eye_m < 1.2 else [0.1, 0.15, 0.05, 0.7])
-    height_m = max(eye_m + rng.uniform(-0.1, 0.4), 0.15)
+    kind = rng.choice(4, p=[0.3, 0.45, 0.17, 0.08] if eye_m < 1.2 else [0.1, 0.15, 0.05, 0.7])
+    height_m = max(eye_m + rng.uniform(-0.1, 0.45), 0.15)
     if kind == 0:
         beams, height_m = lidar.rings(np.zeros(1), rng.uniform(0.2, 1), half_view), log_uniform(rng, 0.1, 0.45)
     elif kind == 1:
