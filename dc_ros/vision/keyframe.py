@@ -17,13 +17,14 @@ from dc_ros.vision.view import View
 from dc_ros.world.floor import Plane, level_frame
 from dc_ros.world.sighted import Sighted, sampled
 
-SURE = 0.9
+SURE, LIKELY = 0.9, 0.75  # a thing need only be likely, since it takes two looks to mark it
 SUSPECTED = 0.4  # the chance of something nearer at which the LiDAR's depth is withheld
 TILT_RAD, FOOT_NODES = F(0.003), F(0.3)  # the errors of the floor's plane, and of a foot's place in the image
 SAME_FACE, LEAST_DOUBT = F(0.05), F(0.1)  # in log depth: between neighbouring nodes; and between the head and a foot
 LEAN = F(0.15)  # how far a face may be off the upright, for each metre above its foot
 PINNED, ERROR_A_NODE = 8, F(0.004)  # how many nodes around a tracked point follow it, and how well
 LOW_M = 0.15
+CLOSE_M = 1.0  # nearer, a rough mark is better than none
 PLACED_M = 0.07  # a thing whose place is known this well may be marked
 AROUND = np.ones((3, 3), np.uint8)
 SEEN_WITHIN_M, FLOOR_STEP_M = 5.0, 0.08
@@ -94,9 +95,10 @@ class Keyframe(NamedTuple):
         assert self.plane.height_m
         view_from_level = level_frame(self.plane.up, np.array([0.0, 0, 1]), np.array([0.0, -1, 0]))
         pixel_from_level, floor_z = self.K @ view_from_level[:3], F(-self.plane.height_m)
-        v, u = np.nonzero((self.thing > SURE) & (self.error * self.depth < PLACED_M) & (self.depth < SEEN_WITHIN_M))
+        placed = self.error * self.depth < np.where(self.depth < CLOSE_M, 2 * PLACED_M, PLACED_M)
+        v, u = np.nonzero(placed & (self.thing > LIKELY) & (self.depth < SEEN_WITHIN_M))
         things = transformed(invert(view_from_level), unproject(u, v, self.depth[v, u], self.K).astype(F))
-        heights = things[:, 2] - floor_z
+        heights = things[:, 2] - floor_z - self.depth[v, u] / F(self.K[1, 1])  # its outline is good to a node
         # A depth that is a little off must not lift the floor. And a low thing hides the floor that it stands on.
         afloat = self._on_floor(things * F([1.02, 1.02, 0]) + F([0, 0, floor_z]), pixel_from_level) & (heights < LOW_M)
         kept = (heights > 2 * self.error[v, u] * np.abs(things[:, 2])) & ~afloat
@@ -149,14 +151,12 @@ def _stand(
                 share = (F(0.5) - floor[v, u]) / (floor[v + 1, u] - floor[v, u])
                 step = down[v + 1, u] - down[v, u]
                 foot_down, above = down[v, u] + share * step, min(depth[v - 1, u], depth[v - 2, u])
-                sharp = (
-                    min(max(floor[v + 2, u], floor[v + 3, u]), max(thing[v - 1, u], thing[v - 2, u])) > SURE
-                    and foot_down > 0
-                )
+                below, over = max(floor[v + 2, u], floor[v + 3, u]), max(thing[v - 1, u], thing[v - 2, u])
+                sharp = min(below, over) > LIKELY and foot_down > 0
                 if sharp and abs(np.log(height_m / foot_down / above)) < max(LEAST_DOUBT, 3 * error[v - 1, u]):
                     scale, foot_v, foot_rough = height_m / foot_down / above, v, above
                     foot_error = (TILT_RAD + FOOT_NODES * abs(step)) / foot_down
-            if scale and (foot_v - v <= 2 or abs(np.log(own / last)) < SAME_FACE):
+            if scale and (foot_v - v <= 2 or abs(np.log(own / last)) < min(max(SAME_FACE, error[v, u]), LEAST_DOUBT)):
                 own = foot_rough if foot_v - v <= 2 else own  # the nodes at the foot are blends
                 risen_m = max(height_m - down[v, u] * own * scale, F(0))
                 anchored = foot_error + LEAN * risen_m / (own * scale)
