@@ -49,7 +49,7 @@ def test_two_lidars_give_what_one_whole_one_does(street, topics, lidars):
 @pytest.mark.parametrize("dead", [0, 1])
 def test_a_lidar_that_stops_stops_no_other(street, dead):
     recording = split(street, ("/a/points", "/b/points"), (0.35, 9) if dead == 0 else (9, 0.35))
-    results = serve(recording, lidars="a b", encoder="none")  # the camera would fill in the floor
+    results = serve(recording, lidars="a b")
     assert len(results) >= 8 and results[-1].job.sweep.stamp_ns == STAMP + 9 * 10**8
     assert halves(results[-1])[dead] < 0.6 * halves(results[0])[dead] and halves(results[-1])[1 - dead] > 0.1
 

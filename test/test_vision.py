@@ -109,10 +109,10 @@ def test_a_covered_lens_sees_no_floor():
     assert not (result.depth[-40:] > 0).any() and np.isnan(result.surroundings.scan.clear).all()
 
 
-def test_few_images_are_read_and_none_where_the_beams_cover_the_floor(street, monkeypatch):
+def test_few_images_are_read_and_none_where_the_beams_cover_the_floor(monkeypatch):
     read, stamps = Keyframe.read, []
     monkeypatch.setattr(Keyframe, "read", lambda reader, shot: stamps.append(shot.stamp_ns) or read(reader, shot))
-    serve(street)
+    serve(recorded(drive(room(), frames=3, pattern=patterns.spinning(np.linspace(-40, 15, 32), 0.8))))
     assert not stamps
     serve(robot(room(), "scan", frames=15)[1])
     assert len(stamps) == 2, "a robot that stands looks twice"

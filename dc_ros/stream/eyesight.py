@@ -26,6 +26,7 @@ from dc_ros.world.sighted import off_the_ground
 from dc_ros.world.world import World
 
 BLIND_SHARE = 0.08  # of the image: with so much floor outside the LiDARs' field, the camera looks for it
+HIGHEST_M = 1.5  # of the camera. A higher one is a car's, whose blind zone shows its bonnet
 LEVEL = np.cos(np.radians(1.5))
 PICTURED_S = 2.0  # for so long after a dense picture was asked for, it looks for that too
 CORNERS, CORNERS_FOR_PICTURE = 500, 2000
@@ -136,7 +137,7 @@ def _is_level(lead: Placed) -> bool:
 def _blind_share(projected: Projected) -> float:
     """Of the image: where the floor would lie outside the field of every LiDAR that sees floors."""
     floor, (height, width) = projected.floor, projected.rgb.shape[:2]
-    if not floor.height_m or floor.height_m < 0:
+    if not floor.height_m or not 0 < floor.height_m < HIGHEST_M:
         return 0.0
     K = np.diag([12 / width, 24 / height, 1]) @ projected.K - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
     down = sinking(floor.up, K, (24, 12))
