@@ -92,7 +92,7 @@ def test_a_mark_is_held_when_it_has_passed_under_the_cameras_view():
     simulated, recording = robot(with_carton(1.3), speed=0.7, frames=15)
     result = serve(recording)[-1]
     assert simulated.world_from_base(result.job.image.stamp_ns)[0, 3] > 0.9
-    assert marks_ahead(simulated, result)[:, 0].min() == pytest.approx(1.3, abs=0.12)
+    assert 1.05 < marks_ahead(simulated, result)[:, 0].min() < 1.35  # without its foot, it is placed only roughly
 
 
 def test_the_robots_own_body_is_no_mark():

@@ -24,7 +24,7 @@ SAME_FACE, LEAST_DOUBT = F(0.05), F(0.1)  # in log depth: between neighbouring n
 LEAN = F(0.15)  # how far a face may be off the upright, for each metre above its foot
 PINNED, ERROR_A_NODE = 8, F(0.004)  # how many nodes around a tracked point follow it, and how well
 LOW_M = 0.15
-CLOSE_M = 1.0  # nearer, a rough mark is better than none
+CLOSE_M = 1.0  # for a nearer thing whose foot is under the image, a rough mark is better than none
 PLACED_M = 0.07  # a thing whose place is known this well may be marked
 AROUND = np.ones((3, 3), np.uint8)
 SEEN_WITHIN_M, FLOOR_STEP_M = 5.0, 0.08
@@ -56,6 +56,7 @@ class Keyframe(NamedTuple):
     sky: np.ndarray
     depth: np.ndarray  # rough
     error: np.ndarray  # its mean, as a share of it
+    pinned: np.ndarray  # where a tracked point gave the depth
     withheld_m: np.ndarray  # depth beyond this may well be hidden by something that no beam hit
 
     @staticmethod
@@ -84,23 +85,27 @@ class Keyframe(NamedTuple):
         else:
             kinds[FLOOR] = 0
         pixels = transformed(view.K @ pose[:3], exposure.tracked.points)
+        untracked = error.copy()
         _pin(depth, error, kinds[THING], pixels, exposure.tracked.sigma)
         suspect = (nearer > SUSPECTED) & (cues[RETURNS + 2] > 0)
         withheld_m = cv2.erode(np.where(suspect, MUCH_NEARER * np.exp(cues[RETURNS]), F(1e9)), AROUND)
         placed = exposure.stamp_ns, view.colours(), view.K, exposure.world_from_camera @ invert(pose), plane
-        return Keyframe(*placed, kinds[FLOOR], kinds[THING], kinds[SKY], depth, error, withheld_m)
+        return Keyframe(*placed, kinds[FLOOR], kinds[THING], kinds[SKY], depth, error, error < untracked, withheld_m)
 
     def sighted(self) -> Sighted:
         """As evidence for the world."""
         assert self.plane.height_m
         view_from_level = level_frame(self.plane.up, np.array([0.0, 0, 1]), np.array([0.0, -1, 0]))
         pixel_from_level, floor_z = self.K @ view_from_level[:3], F(-self.plane.height_m)
-        placed = self.error * self.depth < np.where(self.depth < CLOSE_M, 2 * PLACED_M, PLACED_M)
+        close = (self.depth < CLOSE_M) & np.logical_and.accumulate(self.floor[::-1] < 0.5)[::-1]
+        placed = self.error * self.depth < np.where(close, 2 * PLACED_M, PLACED_M)
         v, u = np.nonzero(placed & (self.thing > LIKELY) & (self.depth < SEEN_WITHIN_M))
         things = transformed(invert(view_from_level), unproject(u, v, self.depth[v, u], self.K).astype(F))
         heights = things[:, 2] - floor_z - self.depth[v, u] / F(self.K[1, 1])  # its outline is good to a node
-        # A depth that is a little off must not lift the floor. And a low thing hides the floor that it stands on.
-        afloat = self._on_floor(things * F([1.02, 1.02, 0]) + F([0, 0, floor_z]), pixel_from_level) & (heights < LOW_M)
+        # A depth that is a little off must not lift the floor. And only tracked points can show that a thing
+        # hangs over floor that is in view.
+        afloat = self._on_floor(things * F([1.02, 1.02, 0]) + F([0, 0, floor_z]), pixel_from_level)
+        afloat &= (heights < LOW_M) | ~self.pinned[v, u]
         kept = (heights > 2 * self.error[v, u] * np.abs(things[:, 2])) & ~afloat
 
         side = np.arange(-SEEN_WITHIN_M, SEEN_WITHIN_M, FLOOR_STEP_M, dtype=F)

@@ -22,8 +22,7 @@ from dc_ros.world.floor import Plane, fit_floor
 
 REACH = (5, 13)  # rows and columns of nodes around a return that count as the LiDAR's field
 CAMERA_UP = np.array([[0.0, -1, 0]])
-OUTDOORS_M = 15.0
-SKY_OUTDOORS, SKY_INDOORS = 0.6, 0.995  # its least chance: a white ceiling looks much like it
+OUTDOORS_M, SKY = 15.0, 0.6  # where next to nothing is as far as this, white overhead is a ceiling; its least chance
 SAME_SURFACE = F(1.15)
 
 
@@ -69,7 +68,7 @@ def draw(
         rough, sky = outlook.rough()
         nearness, sky, level = (cv2.resize(each, (columns, rows)) for each in (1 / rough, sky, outlook.floor))
         nearness = np.where((level > 0.5) & (plane > 0), plane, np.maximum(nearness, 0.9 * plane))
-        sky = sky > (SKY_OUTDOORS if np.sum(sparse.take(where) > OUTDOORS_M) > 0.02 * len(where) else SKY_INDOORS)
+        sky = (sky > SKY) & (np.sum(sparse.take(where) > OUTDOORS_M) > 0.02 * len(where))
         guessed = (above | below | (sky & ~near)) & ~trusted
         nodes = np.where(guessed, np.where(sky, F(np.inf), 1 / nearness), depth)
     else:
