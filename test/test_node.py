@@ -371,7 +371,7 @@ def test_topic_names_that_ros_would_not_allow_stop_nothing(tmp_path):
 
 def test_a_planar_lidar_on_scan_is_found_and_gives_way_to_points(street, tmp_path):
     simulated = rover(room(), speed=0.5, frames=6)
-    with running(tmp_path) as peer:
+    with running(tmp_path, encoder="none") as peer:
         depths, marks, clear = (peer.listen(name) for name in ("depth/image_rect", "marks", "clear"))
         peer.play(scanned(simulated))
         until(lambda: len(depths) == len(marks) == len(clear) == 6)
@@ -381,6 +381,16 @@ def test_a_planar_lidar_on_scan_is_found_and_gives_way_to_points(street, tmp_pat
         assert "read from /scan" in peer.log
         peer.play(shifted(street, 5), rate=1)
         until(lambda: np.isfinite(depth_in(depths[-1])).mean() > 0.1)
+
+
+def test_the_camera_frees_the_floor_for_a_planar_lidar(encoder, tmp_path):
+    simulated = rover(room(), speed=0.3, frames=20)
+    with running(tmp_path) as peer:
+        depths, clear = (peer.listen(name) for name in ("depth/image_rect", "clear"))
+        peer.play(scanned(simulated))
+        until(lambda: clear and np.nan_to_num(clear[-1].ranges)[len(clear[-1].ranges) // 2] > 3)
+        depth, truth = depth_in(depths[-1]), simulated.render(stamp_ns(depths[-1]))[1]
+        assert np.mean(np.abs(depth - truth)[truth < 1.5] < 0.1) > 0.8
 
 
 def test_our_own_scan_is_never_taken_for_a_lidar(tmp_path):
