@@ -23,6 +23,7 @@ TILT_RAD, FOOT_NODES = F(0.003), F(0.3)  # the errors of the floor's plane, and 
 SAME_FACE, LEAST_DOUBT = F(0.05), F(0.1)  # in log depth: between neighbouring nodes; and between the head and a foot
 LEAN = F(0.15)  # how far a face may be off the upright, for each metre above its foot
 PINNED, ERROR_A_NODE = 8, F(0.004)  # how many nodes around a tracked point follow it, and how well
+AMID = 0.25  # the share of the nodes around that are beside a return; one line gives less
 LOW_M = 0.15
 CLOSE_M = 1.0  # for a nearer thing whose foot is under the image, a rough mark is better than none
 PLACED_M = 0.07  # a thing whose place is known this well may be marked
@@ -57,6 +58,7 @@ class Keyframe(NamedTuple):
     depth: np.ndarray  # rough
     error: np.ndarray  # its mean, as a share of it
     pinned: np.ndarray  # where a tracked point gave the depth
+    measured: np.ndarray  # where that or a foot did, or returns lie all around
     withheld_m: np.ndarray  # depth beyond this may well be hidden by something that no beam hit
 
     @staticmethod
@@ -79,6 +81,7 @@ class Keyframe(NamedTuple):
         down = sinking(plane.up, view.K, view.shape)
         # A node on an edge may hang between two surfaces.
         error = np.maximum(error, cv2.morphologyEx(np.log(depth), cv2.MORPH_GRADIENT, AROUND) / 4)
+        unaided = error.copy()
         if plane.height_m:
             kinds[FLOOR] *= down > 0.005
             _stand(depth, error, kinds[FLOOR], kinds[THING], down, F(plane.height_m))
@@ -89,8 +92,19 @@ class Keyframe(NamedTuple):
         _pin(depth, error, kinds[THING], pixels, exposure.tracked.sigma)
         suspect = (nearer > SUSPECTED) & (cues[RETURNS + 2] > 0)
         withheld_m = cv2.erode(np.where(suspect, MUCH_NEARER * np.exp(cues[RETURNS]), F(1e9)), AROUND)
+        amid_returns = cv2.blur((cues[RETURNS + 1] > 0.9).astype(F), (21, 21)) > AMID
         placed = exposure.stamp_ns, view.colours(), view.K, exposure.world_from_camera @ invert(pose), plane
-        return Keyframe(*placed, kinds[FLOOR], kinds[THING], kinds[SKY], depth, error, error < untracked, withheld_m)
+        return Keyframe(
+            *placed,
+            kinds[FLOOR],
+            kinds[THING],
+            kinds[SKY],
+            depth,
+            error,
+            error < untracked,
+            (error < unaided) | amid_returns,
+            withheld_m,
+        )
 
     def sighted(self) -> Sighted:
         """As evidence for the world."""

@@ -95,7 +95,11 @@ class Outlook:
         """[node, depth and sigma] of the things that are well placed and look as they did; 0 elsewhere."""
         keyframe, sources = self.keyframe, self.sources
         depth, sigma = self._depth.take(sources), (SIGMA_PER_ERROR * keyframe.error * keyframe.depth).take(sources)
-        placed = (sources >= 0) & (keyframe.thing.take(sources) > SURE) & (sigma < max_relative_sigma * depth)
+        placed = (
+            (sources >= 0)
+            & (keyframe.measured & (keyframe.thing > SURE)).take(sources)
+            & (sigma < max_relative_sigma * depth)
+        )
         if placed.any():
             before = keyframe.colours.reshape(-1, 3).take(sources, axis=0)
             placed &= _changed(before, self._colours, placed) == 0
