@@ -100,7 +100,7 @@ class Eye:
     def glance(self, projected: Projected, shot: Shot, placed: bool, world: World, shape: Shape) -> Glance:
         """`placed` says that the pose is known. Only a camera that has a blind zone to watch changes the world."""
         blind = _blind_share(projected) > BLIND_SHARE and _is_level(projected.present[0])
-        if not blind and abs(shot.stamp_ns - self.pictured_ns) > 1e9 * PICTURED_S:
+        if not (blind and self.eyesight.reader) and abs(shot.stamp_ns - self.pictured_ns) > 1e9 * PICTURED_S:
             return Glance(self, projected, shot, blind, NO_TRACKS)
         if self._started_ns != world.started_ns:
             self._lookout, self._started_ns = Lookout(self.eyesight.executor), world.started_ns
