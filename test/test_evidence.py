@@ -19,6 +19,7 @@ from dc_ros.sim import patterns
 from dc_ros.sim.drive import PERIOD_NS, START_NS
 from dc_ros.sim.route import Route
 from dc_ros.sim.scene import BOX, CYLINDER
+from dc_ros.stream.eyesight import Eyesight
 from dc_ros.world.atlas import Atlas
 from dc_ros.world.poses import Tracking
 
@@ -79,6 +80,9 @@ def watch(simulated, sweeps, images=None, parameters=None, edit=None, odom_from_
     """
     mount, rng, frames = simulated.base_from_lidar, np.random.default_rng(0), []
     stream = DepthStream(simulated.K, invert(simulated.base_from_camera) @ mount, QUICK | (parameters or {}), mount)
+    stream._engine.pipeline.eyesight = Eyesight(
+        (parameters or {}).get("encoder", "auto"), live=False
+    )  # so that it repeats
     for number in sweeps:
         stamp_ns, seconds = START_NS + number * PERIOD_NS, 1 + number / 10
         rows, base, pose = simulated.sweep(stamp_ns), simulated.world_from_base(stamp_ns), simulated.odom_from_base

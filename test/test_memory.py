@@ -157,7 +157,9 @@ def test_each_image_is_served_until_the_lidar_stops():
 def test_python_gets_what_the_node_gets(poses):
     simulated = drive(hall(), 2, 6)
     recording = recorded(simulated, poses)
-    stream = DepthStream(simulated.K, invert(simulated.base_from_camera) @ simulated.base_from_lidar)
+    stream = DepthStream(
+        simulated.K, invert(simulated.base_from_camera) @ simulated.base_from_lidar, {"encoder": "none"}
+    )
     for topic, time_ns, message in recording.records(["/points", "/image"]):
         seconds = (time_ns - START_NS) / 1e9 + 0.03
         pose = simulated.odom_from_base(time_ns) @ simulated.base_from_lidar if poses else None
@@ -166,7 +168,9 @@ def test_python_gets_what_the_node_gets(poses):
             stream.add_sweep(np.c_[rows["x"], rows["y"], rows["z"], rows["intensity"]], seconds, rows["time"], pose)
         elif seconds > 0.05:
             depth, _, trusted = stream.complete(message.data.reshape(180, 320, 3), seconds, pose)
-    expected = serve(recording, sync_trigger="image")[-1]
+    expected = serve(recording, sync_trigger="image", encoder="none")[
+        -1
+    ]  # a stream's keyframes come when they are ready
     assert stream.memory is expected.memory is (Tracking.TF if poses else Tracking.LIDAR)
     assert np.mean(trusted != (expected.depth > 0)) < 0.03 and np.nanmedian(np.abs(depth - expected.depth)) < 0.005
     with pytest.raises(ValueError, match="no recent sweep"):

@@ -30,6 +30,7 @@ from dc_ros.world.faces import Faces
 from dc_ros.world.floor import fit_floor
 from dc_ros.world.ground import Limits
 from dc_ros.world.placed import Shape
+from dc_ros.world.sighted import off_the_ground
 
 INPUTS = {name: name for name in ("image", "camera_info", "points")}
 
@@ -102,6 +103,7 @@ def _with_keyframe(pipeline: Pipeline, result: Result) -> None:
     reading = Reading(ones(cues[:KINDS]), *ones(cues[:3]))
     keyframe = Keyframe.of(Exposure(*shot[:4], floor, projected.points, tracks.NO_TRACKS), view, cues, reading)
     pipeline.world.add_sighted(keyframe.sighted(), projected.present, Shape(Limits(1.0, 1.0), 1.0, None, 1.0))
+    off_the_ground(projected.points, shot.world_from_camera, projected.present[0])
     outlook = Outlook(keyframe, shot, floor)
     outlook.amend(result.completion, 1.0, 1)
     outlook.floor_reach(np.eye(4), np.zeros(1))
