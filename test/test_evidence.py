@@ -80,9 +80,8 @@ def watch(simulated, sweeps, images=None, parameters=None, edit=None, odom_from_
     """
     mount, rng, frames = simulated.base_from_lidar, np.random.default_rng(0), []
     stream = DepthStream(simulated.K, invert(simulated.base_from_camera) @ mount, QUICK | (parameters or {}), mount)
-    stream._engine.pipeline.eyesight = Eyesight(
-        (parameters or {}).get("encoder", "auto"), live=False
-    )  # so that it repeats
+    # Keyframes are read at once, so that the result repeats.
+    stream._engine.pipeline.eyesight = Eyesight((parameters or {}).get("encoder", "auto"), live=False)
     for number in sweeps:
         stamp_ns, seconds = START_NS + number * PERIOD_NS, 1 + number / 10
         rows, base, pose = simulated.sweep(stamp_ns), simulated.world_from_base(stamp_ns), simulated.odom_from_base

@@ -55,14 +55,18 @@ def test_the_way_is_free_up_to_an_obstacle_and_unknown_behind_it():
     assert frame.count(UNKNOWN, BEHIND) and not frame.count(FREE, BEHIND) and not frame.count(OCCUPIED, BEHIND)
 
 
+BEAMS_ALONE = {"encoder": "none"}
+
+
 def test_the_floor_under_the_lowest_ring_is_unknown_until_the_robot_has_seen_it_from_afar():
-    standing, driven = last(drive(yard()), range(3)), last(drive(yard(), 2.0), range(16))
+    standing = last(drive(yard()), range(3), parameters=BEAMS_ALONE)
+    driven = last(drive(yard(), 2.0), range(16), parameters=BEAMS_ALONE)
     assert not standing.count(FREE, ((-1, 1), (-1, 1)))
     assert driven.count(FREE, ((3.2, 4), (-0.3, 0.3))) > 0.9 * 16 * 12
 
 
-def test_what_lies_outside_the_lidars_field_is_unknown_although_the_camera_faces_it():
-    frame = last(drive(yard(), pattern=patterns.rosette(8000, (20, 20))), range(4))
+def test_what_lies_outside_the_lidars_field_is_unknown_without_the_encoder():
+    frame = last(drive(yard(), pattern=patterns.rosette(8000, (20, 20))), range(4), parameters=BEAMS_ALONE)
     bearings = np.degrees(frame.scan.first_rad + frame.scan.step_rad * np.arange(len(frame.scan.ranges)))
     outside, (x, y, _) = np.abs(bearings) > 22, frame.cells(FREE).T
     assert outside.sum() > 40 and not np.isposinf(frame.scan.ranges[outside]).any()

@@ -155,6 +155,7 @@ def test_each_image_is_served_until_the_lidar_stops():
 
 @pytest.mark.parametrize("poses", [True, False])
 def test_python_gets_what_the_node_gets(poses):
+    """Without the encoder, since a stream uses each keyframe whenever it is ready."""
     simulated = drive(hall(), 2, 6)
     recording = recorded(simulated, poses)
     stream = DepthStream(
@@ -168,9 +169,7 @@ def test_python_gets_what_the_node_gets(poses):
             stream.add_sweep(np.c_[rows["x"], rows["y"], rows["z"], rows["intensity"]], seconds, rows["time"], pose)
         elif seconds > 0.05:
             depth, _, trusted = stream.complete(message.data.reshape(180, 320, 3), seconds, pose)
-    expected = serve(recording, sync_trigger="image", encoder="none")[
-        -1
-    ]  # a stream's keyframes come when they are ready
+    expected = serve(recording, sync_trigger="image", encoder="none")[-1]
     assert stream.memory is expected.memory is (Tracking.TF if poses else Tracking.LIDAR)
     assert np.mean(trusted != (expected.depth > 0)) < 0.03 and np.nanmedian(np.abs(depth - expected.depth)) < 0.005
     with pytest.raises(ValueError, match="no recent sweep"):
