@@ -26,7 +26,7 @@ def frames():
 
 
 def streamed(frames, parameters=None, camera_ahead_s=0.0):
-    stream = DepthStream(RIG.K, MOUNT, parameters)
+    stream = DepthStream(RIG.K, MOUNT, {"encoder": "none"} | (parameters or {}))  # its keyframes come at any time
     for index, (rows, rgb, pose) in enumerate(frames):
         stream.add_sweep(np.c_[rows["x"], rows["y"], rows["z"]], 100 + index / 10, rows["time"], pose)
         result = stream.complete(rgb, 100 + index / 10 + camera_ahead_s, pose)

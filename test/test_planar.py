@@ -178,7 +178,7 @@ def test_depth_stream_takes_a_scans_points(axes):
     still, stamp_ns = rover(room()), STAMP
     rows, (rgb, truth) = still.sweep(stamp_ns), still.render(stamp_ns)
     camera_from_lidar = invert(still.base_from_camera) @ still.base_from_lidar
-    stream = DepthStream(still.K, camera_from_lidar, robot_from_lidar=still.base_from_lidar)
+    stream = DepthStream(still.K, camera_from_lidar, {"encoder": "none"}, robot_from_lidar=still.base_from_lidar)
     stream.add_sweep(np.column_stack([rows[axis] for axis in axes]), 1.0)
     depth, _, trusted = stream.complete(rgb, 1.0)
     assert 100 < trusted.sum() < 0.03 * trusted.size and np.mean(np.abs(depth - truth)[trusted] < 0.08) > 0.95
